@@ -1,0 +1,46 @@
+# Every target does its own set-up. All that it needs is Python 3.11 or later.
+
+PYTHON ?= python3
+BIN := .venv/bin
+JOBS ?= 2
+
+# Other projects' CRDs, samples and recordings, where a copy lies beside this checkout.
+ifneq ($(wildcard ../shared/azure-recordings),)
+export PERDURE_TEST_SHARED ?= $(abspath ../shared)
+export PERDURE_TEST_CRDS ?= $(abspath ../shared/upstream-crds)
+endif
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test lint format constraints
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+install: .venv/.installed ## Install Perdure and its tools into .venv
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Perdure needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,test]'
+	@touch $@
+
+demo: install ## Show every system at work on local servers (ARGS="--systems aks" for one)
+	$(BIN)/perdure dev demo $(ARGS)
+
+test: lint ## Lint, then run the tests (ARGS=tests/aks for some)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+lint: install ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable '.[dev,test]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt

@@ -1,0 +1,93 @@
+"""The harness can see what it claims to, so a test that passes on it means something."""
+
+import base64
+import json
+import socket
+from datetime import timedelta
+
+import pytest
+from temporalio import activity, workflow
+from temporalio.client import WorkflowHistory
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
+
+from tests.harness import consistently, eventually, leaks, marker, unique
+from tests.harness.temporal import ROOT
+
+
+@activity.defn
+async def stumble() -> None:
+    raise RuntimeError("a failure, which carries a stack trace")
+
+
+@workflow.defn(sandboxed=False)
+class Sleeper:
+    @workflow.run
+    async def run(self, seconds: int) -> str:
+        options = {
+            "start_to_close_timeout": timedelta(minutes=1),
+            "retry_policy": RetryPolicy(maximum_attempts=1),
+        }
+        try:
+            await workflow.execute_activity(stumble, summary="Stumble", **options)
+        except ActivityError:
+            await workflow.sleep(seconds)
+        return "awake"
+
+
+def test_eventually_reports_the_last_failure():
+    with pytest.raises(AssertionError, match="KeyError: 'status'"):
+        eventually(lambda: {}["status"], timeout=0)
+
+
+def test_consistently_fails_on_one_false_look():
+    with pytest.raises(AssertionError, match="No longer true"):
+        consistently(iter([True, False]).__next__, seconds=60, interval=0)
+
+
+@pytest.mark.parametrize("before", ["", "a", "ab", "abc"])
+@pytest.mark.parametrize("after", ["", "y", "yz"])
+def test_a_marker_is_found_inside_a_longer_base64_value(before, after):
+    secret = marker()
+    contents = [
+        ("leaky", base64.b64encode(f"{before}{secret}{after}".encode())),
+        ("clean", base64.b64encode(f"{before}{marker()}{after}".encode())),
+    ]
+    assert leaks.find([secret], contents) == ["leaky"]
+
+
+def test_a_marker_in_a_history_or_an_event_is_a_leak(operators, hub, namespace):
+    in_history, in_event = marker(), marker()
+    operators.temporal.start("Nobody", "leaky", {"password": in_history})
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "leaky"}, "message": in_event}
+    hub.create({**event, "involvedObject": {"namespace": namespace}}, namespace)
+    eventually(lambda: operators.temporal.runs("leaky"))
+
+    operators.assert_no_leak(marker())
+    with pytest.raises(AssertionError, match="the history of leaky"):
+        operators.assert_no_leak(in_history)
+    with pytest.raises(AssertionError, match="the Event leaky"):
+        operators.assert_no_leak(in_event)
+
+
+async def test_a_recorded_history_replays_and_names_no_machine_or_path(operators, tmp_path):
+    temporal, name = operators.temporal, unique()
+    client = await temporal.connect()
+    async with Worker(client, task_queue=name, workflows=[Sleeper], activities=[stumble]):
+        await client.execute_workflow(Sleeper.run, 1, id=name, task_queue=name)
+
+    text = temporal.record(name, tmp_path / "history.json").read_text()
+
+    original = temporal.history(name).to_json()
+    for private in (f"@{socket.gethostname()}", f"{ROOT}/"):
+        assert private in original and private not in text
+    assert eventually(lambda: temporal.activities(name)) == [("stumble", "Stumble")]
+    replayer = Replayer(workflows=[Sleeper], workflow_runner=UnsandboxedWorkflowRunner())
+    await replayer.replay_workflow(WorkflowHistory.from_json(json.loads(text)["workflowId"], text))
+
+
+async def test_the_time_skipping_server_passes_a_year_at_once(time_skipping):
+    client = time_skipping.client
+    async with Worker(client, task_queue="q", workflows=[Sleeper], activities=[stumble]):
+        assert await client.execute_workflow(Sleeper.run, 365 * 86400, id="year", task_queue="q") == "awake"
