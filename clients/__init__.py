@@ -1,0 +1,1 @@
+"""Connections to Kubernetes, Temporal, Azure and vCenter, and the sorting of their errors."""

@@ -1,8 +1,8 @@
 """The check that every client makes just before it changes anything.
 
-Cancellation does not stop a worker that was frozen past its timeout and then woke, so each activity runs behind
-a fence that closes at its deadline. The same fence makes observing, and so a dry run, read-only, and carries
-the emergency brake.
+Cancellation does not stop a worker that was frozen past its timeout and then woke, so each activity runs
+behind a fence that closes at its deadline. The same fence makes observing, and so a dry run, read-only, and
+carries the emergency brake.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,0 +1,1 @@
+"""Models, names, validation and pure planning. Nothing here does I/O."""

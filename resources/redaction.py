@@ -28,8 +28,8 @@ _CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 @contextmanager
 def secret_scope() -> Iterator[None]:
-    """Forget what `protect` was told when the block ends. Each activity runs in one."""
-    token = _known.set([])
+    """Forget, when the block ends, what `protect` was told within it. Each activity runs in one."""
+    token = _known.set(list(_known.get() or ()))
     try:
         yield
     finally:
@@ -52,6 +52,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(" ", text).strip()
 
 
+def as_markdown(text: str) -> str:
+    """Text that the Temporal UI shows as it is, with no links or images."""
+    return re.sub(r"([\\`*_\[\]<>|~&])", r"\\\1", text)
+
+
 def scrub(text: str, limit: int = MAX_MESSAGE) -> str:
     """One short, printable line without any protected secret, whole or in part, plain or encoded."""
     # Cutting first bounds the work on a huge error. What the cut leaves of a secret is still found as a part.
@@ -72,7 +77,9 @@ def _spellings(secret: bytes) -> set[str]:
     if len(secret) <= 4096:
         spellings |= {quote(secret, safe=""), quote_plus(secret)}
         # Inside a larger base64 text, the secret may start at any of three offsets.
-        spellings |= {base64.b64encode(secret[offset:]).decode() for offset in (1, 2) if len(secret) > _WINDOW}
+        spellings |= {
+            base64.b64encode(secret[offset:]).decode() for offset in (1, 2) if len(secret) > _WINDOW
+        }
     return spellings
 
 

@@ -1,0 +1,1 @@
+"""What starts or signals workflows: the watcher and the `perdure` command."""

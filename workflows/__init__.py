@@ -1,0 +1,1 @@
+"""Deterministic code: the shared lifecycle, the dry run, and one module per system."""

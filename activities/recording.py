@@ -1,0 +1,114 @@
+"""Record: the only code that touches a primary object's finalizer, status and Events."""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import structlog
+
+from activities.driver import Driver
+from clients.fence import fenced
+from clients.kube import Conflict
+from clients.kube.events import emit
+from clients.metrics import TIME_TO_READY
+from clients.outage import back_off
+from resources import gates
+from resources.errors import Outdated
+from resources.objects import Obj, dig, finalizers_of, is_deleting, parse_time
+from resources.plan import Event, Report, State
+from resources.protocol import RecordCall, Revision
+from resources.status import Shown
+
+log = structlog.get_logger()
+
+_TRIES = 5
+
+
+async def record(driver: Driver[Any], call: RecordCall) -> None:
+    brake, system = driver.runtime.brake, driver.system
+    if await brake.reason(system.name):
+        raise Outdated(f"{system.workflow_type} was frozen")
+    with fenced(partial(brake.check, system.name)):
+        for failures in range(_TRIES - 1):
+            with suppress(Conflict):
+                return await _record(driver, call)
+            await back_off(failures, first=0.01)
+        return await _record(driver, call)
+
+
+async def _record(driver: Driver[Any], call: RecordCall) -> None:
+    system, report = driver.system, call.report
+    obj = await driver.load(call.ref)
+    if obj is None and not call.claim:
+        return
+    # A failure to observe comes with no revision, and is reported on whatever is there now.
+    if obj is None or (call.revision and call.revision != Revision.of(obj)):
+        raise Outdated(f"{system.title(call.ref)} changed after it was observed")
+    if not gates.in_scope(system, obj, driver.settings):
+        raise Outdated(f"{system.title(call.ref)} left Perdure's scope")
+
+    if gates.pause(system, obj) or gates.is_observe_only(system, obj, driver.settings):
+        if call.claim or (report and report.state is State.DELETED):
+            raise Outdated(f"{system.title(call.ref)} was paused")
+        if report:
+            await _announce(driver, obj, report, call.now)
+        return
+    if report and report.state in (State.PAUSED, State.OBSERVING):
+        raise Outdated(f"{system.title(call.ref)} was resumed")
+
+    if call.claim and not is_deleting(obj) and system.finalizer not in finalizers_of(obj):
+        obj = await _set_finalizers(driver, obj, [*finalizers_of(obj), system.finalizer])
+    if report is None:
+        return
+    if report.state is State.DELETED:
+        await _release(driver, obj, report, call.now)
+    else:
+        await _show(driver, obj, report, call.now)
+
+
+async def _set_finalizers(driver: Driver[Any], obj: Obj, finalizers: list[str]) -> Obj:
+    return await driver.kube.patch(driver.system.kind, obj, {"metadata": {"finalizers": finalizers}})
+
+
+async def _release(driver: Driver[Any], obj: Obj, report: Report, now: datetime) -> None:
+    # Events come first: once the finalizer is gone, no retry would find the object to speak of.
+    if report.message and not report.events:
+        await _announce(driver, obj, report, now)
+    for event in report.events:
+        await emit(driver.kube, driver.system.kind, obj, event, now)
+    if driver.system.finalizer in finalizers_of(obj):
+        await _set_finalizers(
+            driver, obj, [each for each in finalizers_of(obj) if each != driver.system.finalizer]
+        )
+        log.info("released", reason=report.reason)
+
+
+async def _show(driver: Driver[Any], obj: Obj, report: Report, now: datetime) -> None:
+    kube, system = driver.kube, driver.system
+    before, patch = system.shape.read(obj), system.shape.patch(obj, report, now)
+    if "metadata" in patch:
+        obj = await kube.patch(system.kind, obj, {"metadata": patch["metadata"]})
+    if "status" in patch:
+        obj = await kube.patch(system.kind, obj, {"status": patch["status"]}, subresource="status")
+    after = system.shape.read(obj)
+    if patch and _gist(before) != _gist(after):
+        await _announce(driver, obj, report, now)
+        if report.state is State.READY and (before is None or before.state is not State.READY):
+            since = before.since if before else parse_time(dig(obj, "metadata", "creationTimestamp"))
+            if since:
+                TIME_TO_READY.labels(system.name).observe(max(0, (now - since).total_seconds()))
+    for event in report.events:
+        await emit(kube, system.kind, obj, event, now)
+
+
+def _gist(shown: Shown | None) -> tuple[str, ...]:
+    return (shown.state, shown.reason, shown.message) if shown else ()
+
+
+async def _announce(driver: Driver[Any], obj: Obj, report: Report, now: datetime) -> None:
+    trouble = report.state.is_trouble
+    say = log.warning if trouble else log.info
+    say("reported", state=report.state.value, reason=report.reason, message=report.message)
+    event = Event(reason=report.reason, message=report.message or report.state.value, warning=trouble)
+    await emit(driver.kube, driver.system.kind, obj, event, now)

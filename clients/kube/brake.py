@@ -1,0 +1,58 @@
+"""The emergency brake as a running process sees it."""
+
+import time
+
+from clients.kube.api import Kube
+from clients.kube.informer import Informer, Key, Source
+from clients.metrics import FROZEN
+from resources import keys
+from resources.errors import Blocked, Passing
+from resources.gates import freeze_reason, frozen
+from resources.objects import CONFIG_MAP, Obj
+from resources.registry import NAMES
+
+_SILENCE = 10.0
+
+
+def brake_source(namespace: str) -> Source:
+    return Source(CONFIG_MAP, namespace, fields=f"metadata.name={keys.FREEZE_CONFIG_MAP}")
+
+
+def brake_data(config_map: Obj | None) -> dict[str, str]:
+    return (config_map or {}).get("data") or {}
+
+
+class Brake:
+    """Watches the freeze ConfigMap. While the watch is not known to be live, the answer comes from a read."""
+
+    def __init__(self, kube: Kube, namespace: str) -> None:
+        self._kube = kube
+        self._namespace = namespace
+        self._data: dict[str, str] = {}
+        self._read_at = float("-inf")
+        self.informer = Informer(kube, brake_source(namespace), brake_data, self._changed, silence=_SILENCE)
+
+    def _changed(self, key: Key, old: dict[str, str] | None, new: dict[str, str] | None) -> None:
+        self._data = new or {}
+        for name in NAMES:
+            FROZEN.labels(name).set(freeze_reason(self._data, name) is not None)
+
+    def _is_current(self, within: float) -> bool:
+        informer, now = self.informer, time.monotonic()
+        watched = informer.synced.is_set() and not informer.error and now - informer.heard < _SILENCE
+        return watched or now - self._read_at < within
+
+    async def reason(self, system: str) -> str | None:
+        """Why the system is frozen, or None."""
+        # A thaw's signal can outrun this process's own watch, so "frozen" is always confirmed.
+        if not self._is_current(1) or freeze_reason(self._data, system) is not None:
+            self._data = brake_data(await self._kube.get(CONFIG_MAP, keys.FREEZE_CONFIG_MAP, self._namespace))
+            self._read_at = time.monotonic()
+        return freeze_reason(self._data, system)
+
+    def check(self, system: str) -> None:
+        """A fence check: refuses writes while frozen, and while it cannot tell."""
+        if (reason := freeze_reason(self._data, system)) is not None:
+            raise Blocked("Frozen", frozen(reason).message)
+        if not self._is_current(_SILENCE):
+            raise Passing("APIServerUnreachable", "Not writing: cannot tell whether Perdure is frozen.")

@@ -1,0 +1,24 @@
+"""Perdure's own names that every system shares. Users store these, so they never change."""
+
+PREFIX = "perdure.dev/"
+
+# Annotations that people set.
+SUSPENDED = PREFIX + "suspended"  # The value is the reason.
+OBSERVE_ONLY = PREFIX + "observe-only"
+ABANDON = PREFIX + "abandon"
+
+# Annotations that Perdure sets.
+STATE = PREFIX + "state"  # The last report, on kinds whose status is not ours to write.
+CONTESTED = PREFIX + "contested"  # What another writer keeps undoing. Removing it resumes work.
+
+FREEZE_CONFIG_MAP = "perdure-freeze"
+FREEZE_ALL = "all"
+WATCHER_LABEL = PREFIX + "watcher"  # On each watcher's Lease.
+WATCHED_SYSTEMS = PREFIX + "systems"
+
+SIGNAL = "changed"
+QUERY = "progress"
+
+SEARCH_KIND = "PerdureKind"
+SEARCH_NAMESPACE = "PerdureNamespace"
+SEARCH_STATE = "PerdureState"

@@ -1,0 +1,38 @@
+"""The permissions that Perdure needs. The chart's roles and `perdure doctor` both come from these."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from resources import keys
+from resources.objects import CONFIG_MAP, EVENT, LEASE, Kind, Obj
+
+if TYPE_CHECKING:
+    from resources.system import System
+
+READ = ("get", "list", "watch")
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: Kind
+    verbs: tuple[str, ...]
+    subresource: str = ""
+    names: tuple[str, ...] = ()
+    own_namespace: bool = False  # Needed only in Perdure's namespace: a Role, not a ClusterRole.
+
+    def manifest(self) -> Obj:
+        resource = f"{self.kind.plural}/{self.subresource}" if self.subresource else self.kind.plural
+        names = {"resourceNames": list(self.names)} if self.names else {}
+        return {"apiGroups": [self.kind.group], "resources": [resource], **names, "verbs": list(self.verbs)}
+
+
+COMMON = (
+    Rule(EVENT, ("create",)),
+    Rule(CONFIG_MAP, READ, names=(keys.FREEZE_CONFIG_MAP,), own_namespace=True),
+    Rule(LEASE, ("get", "create", "update"), own_namespace=True),
+)
+
+
+def rules(system: "System") -> tuple[Rule, ...]:
+    """What one system needs besides `COMMON`."""
+    return (Rule(system.kind, (*READ, "patch")), *system.rules)

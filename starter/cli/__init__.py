@@ -1,0 +1,78 @@
+"""The `perdure` command. A command's module is imported only when that command is asked for."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from resources.errors import Fault, Invalid
+from resources.redaction import printable
+
+# Name: module, help panel, summary.
+_COMMANDS = {
+    "run": ("serve", "Serve", "Run a worker and a watcher in one process."),
+    "worker": ("serve", "Serve", "Run workflows and their steps."),
+    "watch": ("serve", "Serve", "Watch Kubernetes and signal a workflow for each change."),
+    "dev": ("dev", "Serve", "Run the local stack and the demo."),
+}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """A stand-in with just the summary, which is all that help and completion of names need."""
+        if cmd_name not in _COMMANDS:
+            return None
+        _, panel, summary = _COMMANDS[cmd_name]
+        return TyperCommand(cmd_name, help=summary, rich_help_panel=panel)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name is None or command is None:
+            return name, command, rest
+        module = _COMMANDS[name][0]
+        holder = typer.Typer(rich_markup_mode="markdown")
+        holder.add_typer(import_module(f"starter.cli.{module}").app, name="dev" if module == "dev" else None)
+        return name, typer.main.get_group(holder).commands[name], rest
+
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    no_args_is_help=True,
+    rich_markup_mode="markdown",
+    pretty_exceptions_enable=False,  # They print local variables, which can be secrets.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"perdure {version('perdure')}")
+        raise typer.Exit
+
+
+@app.callback()
+def perdure(
+    version: bool = typer.Option(
+        False, "--version", callback=_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    """Kubernetes infrastructure operations as durable Temporal workflows."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="perdure")
+    except* Fault as group:
+        fault: BaseException = group
+        while isinstance(fault, BaseExceptionGroup):
+            fault = fault.exceptions[0]
+        typer.echo(f"perdure: {printable(str(fault))}", err=True)
+        code = 2 if isinstance(fault, Invalid) else 3
+    sys.exit(code)

@@ -1,0 +1,69 @@
+"""Structured logs. Libraries' records go the same way, and every line is scrubbed."""
+
+import logging
+import sys
+import time
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from resources.redaction import scrub
+from resources.settings import Settings
+
+_CORE = "temporalio.core"
+
+
+def _scrubbed(logger: WrappedLogger, method: str, event: EventDict) -> EventDict:
+    # A traceback's last line quotes the exception, which can quote anything.
+    if (info := event.pop("exc_info", None)) and isinstance(info, tuple) and info[0]:
+        event["error"] = info[0].__name__
+    return {key: scrub(value, 2000) if isinstance(value, str) else value for key, value in event.items()}
+
+
+class _OneLinePerOutage(logging.Filter):
+    """Temporal's core logs each retry of each poller, as a dump of Rust types."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last = float("-inf")
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        text = record.getMessage()
+        if "gRPC call" not in text and "Network error" not in text and "tcp connect error" not in text:
+            return True
+        quiet_for, self._last = time.monotonic() - self._last, time.monotonic()
+        record.msg, record.args = "cannot reach Temporal; retrying", ()
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
+        return quiet_for > 60
+
+
+def configure(settings: Settings) -> logging.Logger:
+    """Set up logging, and return the logger for Temporal's core."""
+    as_text = settings.log_format == "text" or (settings.log_format == "auto" and sys.stderr.isatty())
+    shared: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        _scrubbed,
+    ]
+    render: Processor = (
+        structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
+        if as_text
+        else structlog.processors.JSONRenderer()
+    )
+    structlog.configure(
+        processors=[*shared, render],
+        wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(render, foreign_pre_chain=shared))
+    # Below this level libraries log requests, headers and bodies.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    # These repeat failures that reach the object's status anyway, with the server's own words.
+    for name in ("azure", "msal"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    core = logging.getLogger(_CORE)
+    core.addFilter(_OneLinePerOutage())
+    return core

@@ -1,0 +1,127 @@
+"""Which changes wake which workflows. Each system lists its watches in a module of this package.
+
+A watch reduces each object to a `Link`. When an object changes, the topics that it announces, before and
+after, reach every link that follows one of them. A follower with a target is woken. One without passes the
+news on under its own topics, which is how a Secret reaches a cluster through its Provider.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
+from clients.kube import Source
+from resources import gates, keys
+from resources.objects import (
+    LAST_APPLIED,
+    SECRET,
+    Kind,
+    Obj,
+    annotations_of,
+    digest,
+    finalizers_of,
+    generation_of,
+    is_deleting,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+    version_of,
+)
+from resources.plan import State
+from resources.protocol import Ref
+from resources.settings import Config
+from resources.system import System
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A workflow to start or signal."""
+
+    system: str
+    workflow_type: str
+    name: str
+    namespace: str | None = None
+
+    @classmethod
+    def of(cls, system: System, ref: Ref) -> "Target":
+        return cls(system.name, system.workflow_type, ref.name, ref.namespace)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(name=self.name, namespace=self.namespace)
+
+    @property
+    def workflow_id(self) -> str:
+        return self.ref.workflow_id(self.workflow_type)
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """All that the watcher remembers of an object."""
+
+    fingerprint: str  # The object has changed when this has.
+    target: Target | None = None  # Woken by this object's changes and by what it follows, and on resync.
+    announces: tuple[str, ...] = ()
+    follows: tuple[str, ...] = ()
+    held: bool = False  # It has our finalizer. Adding that is our own doing; losing it is a change.
+    state: State | None = None  # What a primary object shows, if that is about its current spec.
+
+
+@dataclass(frozen=True)
+class Watch:
+    source: Source  # Systems that name equal sources share one connection.
+    link: Callable[[Obj], Link | None]  # None for an object of no interest. Keep no Secret data.
+
+
+# Every Secret's name and labels. Use this very source, so that there is only one such watch.
+ALL_SECRETS = Source(SECRET, metadata_only=True)
+
+
+def topic(kind: Kind, name: str, namespace: str | None = None) -> str:
+    return f"{kind.kind}/{namespace or ''}/{name}"
+
+
+def by_name(kind: Kind) -> Callable[[Obj], Link]:
+    """The link of an object that announces every change under its own name."""
+    return lambda obj: Link(version_of(obj), announces=(topic(kind, name_of(obj), namespace_of(obj)),))
+
+
+def primary(
+    system: System,
+    obj: Obj,
+    config: Config,
+    *,
+    announces: Iterable[str] = (),
+    follows: Iterable[str] = (),
+    also: object = None,
+) -> Link | None:
+    """The link of a primary object: status and bookkeeping are no change, and a change in `also` is one."""
+    ref = system.ref_of(obj) if gates.in_scope(system, obj, config.core) else None
+    ignored = {LAST_APPLIED, keys.STATE, *system.bookkeeping}
+    shown = system.shape.read(obj)
+    fingerprint = digest(
+        uid_of(obj),
+        generation_of(obj),
+        is_deleting(obj),
+        labels_of(obj),
+        {key: value for key, value in annotations_of(obj).items() if key not in ignored},
+        owners_of(obj),
+        [each for each in finalizers_of(obj) if each != system.finalizer],
+        also,
+    )
+    state = shown.state if shown and shown.current else State.PROGRESSING
+    if gates.pause(system, obj):
+        state = State.PAUSED
+    elif is_deleting(obj) and state is State.READY:
+        state = State.PROGRESSING
+    if ref is None:
+        # Not ours to wake, but it may share something with objects that are.
+        return Link(fingerprint, announces=tuple(announces)) if announces else None
+    held = system.finalizer in finalizers_of(obj)
+    return Link(fingerprint, Target.of(system, ref), tuple(announces), tuple(follows), held, state)
+
+
+def watches_of(system: str, config: Config) -> Sequence[Watch]:
+    found: Sequence[Watch] = import_module(f"starter.routes.{system}").watches(config)
+    return found

@@ -1,0 +1,172 @@
+"""A long-running process: a worker, a watcher or both, until SIGTERM."""
+
+import asyncio
+import itertools
+import signal
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any
+
+import structlog
+from temporalio.client import Client
+from temporalio.runtime import (
+    LogForwardingConfig,
+    LoggingConfig,
+    PrometheusConfig,
+    Runtime,
+    TelemetryConfig,
+    TelemetryFilter,
+)
+from temporalio.service import RPCError
+
+from clients import metrics, temporal
+from clients.kube import Kube, hub_connection
+from clients.kube.lease import Lease
+from clients.outage import Outage, back_off
+from resources import registry
+from resources.objects import digest
+from resources.settings import Config
+from starter import logs
+from starter.probes import Probes
+from starter.routes import Target
+from starter.signals import Signaller
+from starter.watcher.watcher import Watcher
+
+log = structlog.get_logger()
+
+
+class Service:
+    def __init__(self, config: Config, *, work: bool, watch: bool) -> None:
+        self._config = config
+        self._settings = config.core
+        self._work = work
+        self._watch = watch
+        self._stop = asyncio.Event()
+        self._probes = Probes()
+        self._outage = Outage(f"Temporal at {temporal.address(config.core)}")
+        self._watcher: Watcher | None = None
+        self._connected = False
+
+    async def run(self) -> None:
+        settings = self._settings
+        core_log = logs.configure(settings)
+        for name in settings.systems:
+            for section in registry.system(name).sections:
+                self._config.section(section)  # A wrong setting stops the start, not the first workflow.
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop_signal, self._stop.set)
+
+        async with AsyncExitStack() as stack:
+            kube = await stack.enter_async_context(
+                Kube(await hub_connection(settings.kubeconfig, settings.context))
+            )
+            self._add_probes()
+            if settings.metrics_address:
+                await stack.enter_async_context(self._probes.served(settings.metrics_address))
+            sdk_address = self._probes.sdk_address
+            telemetry = TelemetryConfig(
+                logging=LoggingConfig(TelemetryFilter("WARN", "ERROR"), LogForwardingConfig(core_log)),
+                metrics=PrometheusConfig(bind_address=sdk_address) if sdk_address else None,
+            )
+            runtime = Runtime(telemetry=telemetry, worker_heartbeat_interval=None)
+            client = await self._until_stopped(temporal.connect_patiently(settings, self._outage, runtime))
+            if client:
+                self._connected = True
+                async with asyncio.TaskGroup() as tasks:
+                    if self._work:
+                        tasks.create_task(self._run_worker(kube, client))
+                    if self._watch:
+                        tasks.create_task(self._run_watcher(kube, client))
+                    if not self._work:
+                        self._log_ready()
+        log.info("stopped")
+
+    def _log_ready(self) -> None:
+        log.info("ready", worker=self._work, watcher=self._watch, systems=",".join(self._settings.systems))
+
+    def _add_probes(self) -> None:
+        def frozen_watch() -> str | None:
+            frozen = self._watcher.frozen_watches() if self._watcher else []
+            return f"frozen watch: {', '.join(frozen)}" if frozen else None
+
+        self._probes.liveness.append(frozen_watch)
+        self._probes.readiness += [
+            lambda: None if self._connected else "not connected to Temporal yet",
+            lambda: None if not self._watcher or self._watcher.is_synced() else "still listing",
+        ]
+        self._probes.before_scrape.append(lambda: self._watcher.update_metrics() if self._watcher else None)
+
+    async def _until_stopped(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """The result of `work`, or None if the process is told to stop first."""
+        task, stopping = asyncio.create_task(work), asyncio.create_task(self._stop.wait())
+        try:
+            await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+            stopping.cancel()
+            await asyncio.wait([task])
+        return None if task.cancelled() else task.result()
+
+    async def _run_worker(self, kube: Kube, client: Client) -> None:
+        import worker  # Loads the cloud SDKs, which a watcher does without.
+
+        async with worker.open_drivers(kube, self._config) as drivers:
+            for failures in itertools.count():
+                workers = worker.build_workers(client, self._settings, drivers)
+                if not failures:
+                    self._log_ready()
+                serving = asyncio.create_task(worker.serve(workers, self._stop))
+                await self._until_stopped(_finished(serving))
+                # With Temporal away, the SDK's shutdown waits for polls that never return.
+                await asyncio.wait([serving], timeout=self._settings.shutdown_grace + 5)
+                if self._stop.is_set():
+                    return
+                # The SDK gives up when, for one, Temporal comes back without the namespace.
+                self._outage.failed(temporal.cause(serving.exception() or RuntimeError("the worker ended")))
+                await self._until_stopped(back_off(failures, first=1))
+
+    async def _run_watcher(self, kube: Kube, client: Client) -> None:
+        settings = self._settings
+        signaller = Signaller(client, settings)
+
+        async def send(target: Target) -> bool:
+            try:
+                await signaller.wake(target)
+            except RPCError as error:
+                self._outage.failed(temporal.cause(error))
+                return False
+            self._outage.over()
+            return True
+
+        # Watchers that manage different objects are not rivals.
+        scope = digest(
+            sorted(settings.systems), sorted(settings.namespaces), settings.selector, settings.task_queue
+        )
+        lease = Lease(kube, f"perdure-watcher-{scope[:8]}", settings.pod_namespace, settings.systems)
+        try:
+            await self._until_stopped(self._lead(lease, lambda: Watcher(kube, self._config, send)))
+        finally:
+            await lease.release()
+
+    async def _lead(self, lease: Lease, new_watcher: Callable[[], Watcher]) -> None:
+        """Two watchers at once only repeat signals, so the election saves work and guards nothing."""
+        elect = self._settings.leader_election
+        while True:
+            if elect:
+                log.info("standing by for the Lease")
+                await lease.acquire()
+                log.info("leading")
+            self._watcher = new_watcher()
+            metrics.LEADER.set(1)
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(self._watcher.run())
+                await (lease.hold() if elect else lease.announce())
+                watching.cancel()
+            self._watcher = None
+            metrics.LEADER.set(0)
+            for gauge in (metrics.OBJECTS, metrics.WATCH_AGE):
+                gauge.clear()
+
+
+async def _finished(task: asyncio.Task[None]) -> None:
+    await asyncio.wait([task])

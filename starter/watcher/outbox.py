@@ -1,0 +1,96 @@
+"""Signals waiting to be sent: merged per workflow, changes before sweeps, and held while Temporal is away."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from enum import IntEnum
+
+from clients.outage import back_off
+from starter.routes import Target
+
+GAP = 0.25  # The least time between signals to one workflow. A flood of them can keep its run from ending.
+_IN_FLIGHT = 32
+
+
+class Urgency(IntEnum):
+    CHANGED = 0
+    UNSETTLED = 1  # Found unfinished after a start.
+    SETTLED = 2  # Only being checked again, so sent at a bounded rate.
+
+
+class Outbox:
+    def __init__(self, send: Callable[[Target], Awaitable[bool]], sweep_rate: float) -> None:
+        """`send` says whether the signal was delivered. One that was not is kept."""
+        self._send = send
+        self._sweep_gap = 1 / sweep_rate
+        self._next_sweep = 0.0
+        self._queues: dict[Urgency, dict[Target, None]] = {urgency: {} for urgency in Urgency}
+        # Workflows with a signal in flight or just sent, and how urgently each needs another.
+        self._busy: dict[Target, Urgency | None] = {}
+        self._failures: dict[Target, int] = {}
+        self._in_flight = 0
+        self._failing = 0  # Failures in a row, of any workflow.
+        self._stirred = asyncio.Event()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queues.values())) + sum(each is not None for each in self._busy.values())
+
+    def put(self, target: Target, urgency: Urgency = Urgency.CHANGED) -> None:
+        if target in self._busy:
+            again = self._busy[target]
+            self._busy[target] = urgency if again is None else min(again, urgency)
+            return
+        for queued, queue in self._queues.items():
+            if target in queue:
+                if queued <= urgency:
+                    return
+                del queue[target]
+        self._queues[urgency][target] = None
+        self._stirred.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as deliveries:
+            while True:
+                self._stirred.clear()
+                while taken := self._take():
+                    self._busy[taken[0]] = None
+                    self._in_flight += 1
+                    deliveries.create_task(self._deliver(*taken))
+                sweep_due = self._next_sweep - time.monotonic()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(sweep_due if sweep_due > 0 else None):
+                        await self._stirred.wait()
+
+    def _take(self) -> tuple[Target, Urgency] | None:
+        for urgency, queue in self._queues.items():
+            # Sweeps leave half the room free, so that a fresh change never queues behind them.
+            room = _IN_FLIGHT if urgency is Urgency.CHANGED else _IN_FLIGHT // 2
+            if not queue or self._in_flight >= room:
+                continue
+            if urgency is Urgency.SETTLED:
+                if time.monotonic() < self._next_sweep:
+                    return None
+                self._next_sweep = time.monotonic() + self._sweep_gap
+            target = next(iter(queue))
+            del queue[target]
+            return target, urgency
+        return None
+
+    async def _deliver(self, target: Target, urgency: Urgency) -> None:
+        delivered = await self._send(target)
+        self._failing = 0 if delivered else self._failing + 1
+        if self._failing > _IN_FLIGHT:
+            # Everything fails, so Temporal is away: keep the room, or a long queue would spin against it.
+            await asyncio.sleep(1)
+        self._in_flight -= 1
+        self._stirred.set()
+        if delivered:
+            self._failures.pop(target, None)
+            await asyncio.sleep(GAP)
+        else:
+            self.put(target, urgency)
+            self._failures[target] = self._failures.get(target, 0) + 1
+            await back_off(self._failures[target], most=5)
+        if (again := self._busy.pop(target)) is not None:
+            self.put(target, again)

@@ -1,0 +1,151 @@
+"""Runs every system's watches, and turns what they see into signals."""
+
+import asyncio
+import itertools
+import random
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from clients import metrics
+from clients.kube import Informer, Key, Kube, Source
+from clients.kube.brake import brake_data, brake_source
+from resources import registry
+from resources.gates import freeze_reason
+from resources.objects import Obj, name_of, namespace_of, version_of
+from resources.plan import State
+from resources.settings import Config
+from starter.routes import Link, Target, Watch, primary, watches_of
+from starter.watcher.graph import Graph
+from starter.watcher.outbox import Outbox, Urgency
+
+log = structlog.get_logger()
+
+Links = tuple[Link | None, ...]  # One for each watch of a source.
+
+FROZEN_AFTER = 120.0  # A watch loop with no sign of life for this long fails the liveness probe.
+_SETTLED = (State.READY, State.PAUSED, None)
+
+
+@dataclass
+class _System:
+    name: str
+    resync: float
+    watches: list[Watch]
+    graph: Graph = field(default_factory=Graph)
+    swept: bool = False
+
+
+class Watcher:
+    def __init__(self, kube: Kube, config: Config, send: Callable[[Target], Awaitable[bool]]) -> None:
+        settings = config.core
+        self._config = config
+        self._outbox = Outbox(send, settings.sweep_rate)
+        self._systems = [
+            _System(
+                name, settings.resync.get(name, registry.system(name).resync), [*watches_of(name, config)]
+            )
+            for name in settings.systems
+        ]
+        users: dict[Source, list[tuple[_System, Watch]]] = defaultdict(list)
+        for system in self._systems:
+            for watch in system.watches:
+                users[watch.source].append((system, watch))
+        self._informers = {source: self._informer(kube, source, each) for source, each in users.items()}
+        self._brake = Informer(kube, brake_source(settings.pod_namespace), brake_data, self._brake_changed)
+
+    def frozen_watches(self) -> list[str]:
+        now = time.monotonic()
+        return [
+            source.kind.resource
+            for source, each in self._informers.items()
+            if now - each.stirred > FROZEN_AFTER
+        ]
+
+    def is_synced(self) -> bool:
+        return all(system.swept for system in self._systems)
+
+    def update_metrics(self) -> None:
+        metrics.PENDING_SIGNALS.set(len(self._outbox))
+        ages: dict[str, float] = defaultdict(float)
+        for source, informer in self._informers.items():
+            ages[source.kind.resource] = max(ages[source.kind.resource], time.monotonic() - informer.heard)
+        for resource, age in ages.items():
+            metrics.WATCH_AGE.labels(resource).set(age)
+        for system in self._systems:
+            states = system.graph.states()
+            for state in State:
+                metrics.OBJECTS.labels(system.name, state.value).set(states[state])
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._outbox.run())
+            tasks.create_task(self._brake.run())
+            for informer in self._informers.values():
+                tasks.create_task(informer.run())
+            for system in self._systems:
+                tasks.create_task(self._sweep(system))
+
+    def _informer(self, kube: Kube, source: Source, users: list[tuple[_System, Watch]]) -> Informer[Links]:
+        def note(obj: Obj) -> Links:
+            return tuple(self._link(system, watch, obj) for system, watch in users)
+
+        def changed(key: Key, old: Links | None, new: Links | None) -> None:
+            for at, (system, watch) in enumerate(users):
+                before, after = old[at] if old else None, new[at] if new else None
+                if before is None and after is None:
+                    continue
+                targets = system.graph.update((id(watch), key), before, after)
+                # The first list is no news: the sweep that follows wakes everything, in a better order.
+                if system.swept or informer.synced.is_set():
+                    for target in targets:
+                        self._outbox.put(target)
+
+        informer = Informer(kube, source, note, changed)
+        return informer
+
+    def _link(self, system: _System, watch: Watch, obj: Obj) -> Link | None:
+        try:
+            return watch.link(obj)
+        except Exception as error:
+            # One malformed object must not stop the others. A primary's workflow says what is wrong.
+            title = watch.source.kind.title(name_of(obj), namespace_of(obj))
+            log.warning("cannot tell what an object refers to", object=title, error=type(error).__name__)
+            described = registry.system(system.name)
+            if watch.source.kind != described.kind:
+                return None
+            return primary(described, {"metadata": obj["metadata"]}, self._config, also=version_of(obj))
+
+    def _brake_changed(self, key: Key, old: dict[str, str] | None, new: dict[str, str] | None) -> None:
+        for system in self._systems:
+            was, now = (freeze_reason(data or {}, system.name) is not None for data in (old, new))
+            if was and not now:
+                self._wake_all(system)
+
+    def _wake_all(self, system: _System) -> None:
+        for link in system.graph.links():
+            if link.target:
+                self._outbox.put(
+                    link.target, Urgency.SETTLED if link.state in _SETTLED else Urgency.UNSETTLED
+                )
+
+    async def _sweep(self, system: _System) -> None:
+        """Wake everything once the first lists are in, then once a period, each at its own moment."""
+        for watch in system.watches:
+            await self._informers[watch.source].tried.wait()
+        system.swept = True
+        self._wake_all(system)
+        log.info("watching", system=system.name, workflows=len(system.graph.targets()))
+
+        # A workflow's slot comes from its hash, so that its looks are a whole period apart.
+        slots = max(1, min(60, int(system.resync)))
+        salt = random.random()
+        await asyncio.sleep(system.resync / 2)
+        for slot in itertools.cycle(range(slots)):
+            await asyncio.sleep(system.resync / slots)
+            for target in system.graph.targets():
+                if hash((target, salt)) % slots == slot:
+                    self._outbox.put(target, Urgency.SETTLED)
