@@ -11,7 +11,7 @@ export PERDURE_TEST_CRDS ?= $(abspath ../shared/upstream-crds)
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint format constraints
+.PHONY: help install demo test lint format generate constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,10 @@ lint: install ## Check style, types and the direction of imports
 format: install ## Format the code and sort its imports
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+
+generate: install ## Write the CRDs, the chart's permissions and the plain manifests from the code
+	$(BIN)/python -m deploy.generate
+	$(BIN)/python -m deploy.render
 
 constraints: ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear .venv

@@ -19,7 +19,7 @@ from devstack.probes import Probe
 # SIGKILL, the kernel closes the pipe and the companion kills the server's whole process group.
 _LIFELINE = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
 
-OPERATOR_READY = re.compile(r'"event": ?"ready"|\bevent=.?ready\b|\] +ready\b')
+OPERATOR_READY = re.compile(r'"event": "ready"|\] ready\b')  # as JSON, or as text
 
 
 @dataclass(frozen=True)

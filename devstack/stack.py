@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 from collections.abc import Iterator
 from multiprocessing.connection import Client
@@ -94,7 +93,7 @@ class Stack:
             env=environment({**self.env, **(env or {})}),
         )
         if check and done.returncode:
-            command = " ".join([program, *map(os.fspath, args)])
+            command = " ".join([program, *map(str, args)])
             raise StackError(f"`{command}` exited with {done.returncode}:\n{tail(done.stdout + done.stderr)}")
         return done
 

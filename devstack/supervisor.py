@@ -56,8 +56,8 @@ class Supervisor:
         remote_server, remote = servers.api_server(site, self._programs, self._etcd_port, "remote")
         etcd = servers.etcd(site, self._programs, self._etcd_port)
         shared = self._spawn(etcd, servers.temporal(site, self._programs), hub_server, remote_server)
-        for each in preparing:
-            each.result()
+        for preparation in preparing:
+            preparation.result()
         if any(each.uses_azure for each in plugins) or {"aks", "bootstrap_blob"} & set(self.systems):
             site.serve(servers.azure(site))
         start_all([*shared, *self._spawn(*site.servers)])

@@ -87,12 +87,13 @@ class Operators:
         )
         return self._temporals[-1]
 
-    def start(self, *systems, command="run", env=None, args=(), temporal=None, wait=True):
+    def start(self, *systems, command="run", env=None, args=(), temporal=None, wait=True, extra_rules=()):
+        """`extra_rules` is the chart's `systems.<name>.extraRules`."""
         missing = set(systems) - set(self.stack.systems)
         assert not missing, f"The stack in {self.stack.dir} was started without {', '.join(missing)}"
         temporal = temporal or self.temporal
         name = f"{command}-{len(self.started) + 1}"
-        account = identity.service_account(self.stack, systems)
+        account = identity.service_account(self.stack, self.folder, systems, command, extra_rules)
         settings = {
             **self.stack.env,
             **temporal.env,

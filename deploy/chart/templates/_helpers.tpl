@@ -1,0 +1,114 @@
+{{/* Short enough to leave room for the longest component name. */}}
+{{- define "perdure.name" -}}
+{{- ternary .Release.Name (printf "%s-perdure" .Release.Name) (contains "perdure" .Release.Name) | trunc 40 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "perdure.selector" -}}
+app.kubernetes.io/name: perdure
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "perdure.labels" -}}
+{{ include "perdure.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The Deployments to make: the watcher, a worker for each isolated system, and one for the rest. */}}
+{{- define "perdure.components" -}}
+{{- $enabled := list }}
+{{- $together := list }}
+{{- $components := list }}
+{{- range $name, $system := .Values.systems }}
+  {{- if $system.enabled }}
+    {{- $enabled = append $enabled $name }}
+    {{- if $system.isolated }}
+      {{- $pods := mergeOverwrite (deepCopy $.Values.worker) ($system.worker | default dict) }}
+      {{- $components = append $components (dict "name" (printf "worker-%s" (replace "_" "-" $name)) "role" "worker" "systems" (list $name) "pods" $pods) }}
+    {{- else if $system.worker }}
+      {{- fail (printf "systems.%s.worker applies only to a worker of its own: set systems.%s.isolated=true, or move these values under worker." $name $name) }}
+    {{- else }}
+      {{- $together = append $together $name }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if not $enabled }}
+  {{- fail "No system is switched on. Choose at least one, as in --set systems.aks.enabled=true." }}
+{{- end }}
+{{- if $together }}
+  {{- $components = prepend $components (dict "name" "worker" "role" "worker" "systems" $together "pods" .Values.worker) }}
+{{- end }}
+{{- prepend $components (dict "name" "watcher" "role" "watcher" "systems" $enabled "pods" .Values.watcher) | toJson }}
+{{- end }}
+
+{{/* One component's environment. Takes `root` and `component`. */}}
+{{- define "perdure.env" -}}
+{{- $values := .root.Values }}
+{{- $temporal := $values.temporal }}
+{{- $tls := $temporal.tls }}
+{{- $queues := list }}
+{{- $observed := list }}
+{{- $settings := deepCopy $values.settings }}
+{{- range $name := .component.systems }}
+  {{- $system := get $values.systems $name }}
+  {{- if $system.isolated }}
+    {{- $queues = append $queues (printf "%s=%s-%s" $name $temporal.taskQueue (replace "_" "-" $name)) }}
+  {{- end }}
+  {{- if $system.observeOnly }}
+    {{- $observed = append $observed $name }}
+  {{- end }}
+  {{- range $key, $value := $system.settings }}
+    {{- $_ := set $settings $key $value }}
+  {{- end }}
+{{- end }}
+{{- $env := dict
+  "PERDURE_SYSTEMS" (join "," .component.systems)
+  "PERDURE_TASK_QUEUE" $temporal.taskQueue
+  "PERDURE_TASK_QUEUES" (join "," $queues)
+  "PERDURE_OBSERVE_ONLY" (join "," $observed)
+  "PERDURE_NAMESPACES" (join "," $values.namespaces)
+  "PERDURE_SELECTOR" $values.selector
+  "PERDURE_LEADER_ELECTION" (ternary "true" "" (eq .component.role "watcher"))
+  "PERDURE_METRICS_ADDRESS" (printf ":%d" (int $values.metrics.port))
+  "PERDURE_TEMPORAL_UI_URL" $temporal.uiUrl
+  "TEMPORAL_ADDRESS" $temporal.address
+  "TEMPORAL_NAMESPACE" $temporal.namespace
+  "TEMPORAL_TLS_SERVER_NAME" $tls.serverName
+}}
+{{- if or $tls.enabled $tls.clientSecretName $tls.caSecretName $tls.serverName $temporal.apiKey.secretName }}
+  {{- $_ := set $env "TEMPORAL_TLS" "true" }}
+{{- end }}
+{{- if $tls.clientSecretName }}
+  {{- $_ := set $env "TEMPORAL_TLS_CLIENT_CERT_PATH" "/etc/perdure/temporal-client/tls.crt" }}
+  {{- $_ := set $env "TEMPORAL_TLS_CLIENT_KEY_PATH" "/etc/perdure/temporal-client/tls.key" }}
+{{- end }}
+{{- if $tls.caSecretName }}
+  {{- $_ := set $env "TEMPORAL_TLS_SERVER_CA_CERT_PATH" "/etc/perdure/temporal-ca/ca.crt" }}
+{{- end }}
+{{- range $key, $value := $settings }}
+  {{- if hasKey $env $key }}
+    {{- fail (printf "The chart sets %s from its other values. Remove it from settings; values.yaml lists them." $key) }}
+  {{- end }}
+  {{- /* As JSON, because Helm would print 1000000 as 1e+06. */}}
+  {{- $_ := set $env $key (ternary $value (toJson $value) (kindIs "string" $value)) }}
+{{- end -}}
+- name: POD_NAMESPACE
+  valueFrom:
+    fieldRef:
+      fieldPath: metadata.namespace
+{{- range $key, $value := $env }}
+{{- if $value }}
+- name: {{ $key }}
+  value: {{ quote $value }}
+{{- end }}
+{{- end }}
+{{- with $temporal.apiKey.secretName }}
+- name: TEMPORAL_API_KEY
+  valueFrom:
+    secretKeyRef:
+      name: {{ quote . }}
+      key: {{ quote $temporal.apiKey.key }}
+{{- end }}
+{{- with .component.pods.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}

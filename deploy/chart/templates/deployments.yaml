@@ -1,0 +1,132 @@
+{{- $image := .Values.image }}
+{{- $tls := .Values.temporal.tls }}
+{{- range $component := include "perdure.components" . | fromJsonArray }}
+{{- $name := printf "%s-%s" (include "perdure.name" $) .name }}
+{{- $selector := printf "%s\napp.kubernetes.io/component: %s" (include "perdure.selector" $) .name }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "perdure.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ .name }}
+spec:
+  {{- if not (kindIs "invalid" .pods.replicas) }}
+  replicas: {{ .pods.replicas }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- $selector | nindent 8 }}
+        {{- with .pods.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .pods.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # A Service named perdure-* or temporal-* would otherwise add variables that look like settings.
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml $.Values.podSecurityContext | nindent 8 }}
+      {{- with $image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key, $value := pick .pods "nodeSelector" "tolerations" "affinity" "priorityClassName" "terminationGracePeriodSeconds" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- $selector | nindent 14 }}
+      containers:
+        - name: perdure
+          {{- if $image.digest }}
+          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+          {{- else }}
+          image: {{ printf "%s:%s" $image.repository ($image.tag | default $.Chart.AppVersion) | quote }}
+          {{- end }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args: [{{ ternary "watch" "worker" (eq .role "watcher") }}]
+          env:
+            {{- include "perdure.env" (dict "root" $ "component" $component) | nindent 12 }}
+          ports:
+            - name: metrics
+              containerPort: {{ $.Values.metrics.port }}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .pods.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml $.Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if $tls.clientSecretName }}
+            - {name: temporal-client, mountPath: /etc/perdure/temporal-client, readOnly: true}
+            {{- end }}
+            {{- if $tls.caSecretName }}
+            - {name: temporal-ca, mountPath: /etc/perdure/temporal-ca, readOnly: true}
+            {{- end }}
+            {{- with .pods.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        # In memory, because a peer's client key passes through here on its way into the TLS library.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- with $tls.clientSecretName }}
+        - name: temporal-client
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with $tls.caSecretName }}
+        - name: temporal-ca
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: ca.crt, path: ca.crt}]
+        {{- end }}
+        {{- with .pods.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- if $.Values.podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "perdure.labels" $ | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  # While Temporal is away no pod is ready, and that must not block a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- $selector | nindent 6 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+{{- range $component := include "perdure.components" . | fromJsonArray }}
+{{- $name := printf "%s-%s" (include "perdure.name" $) .name }}
+{{- $rules := dict "ClusterRole" list "Role" list }}
+{{- range $part := prepend .systems "common" }}
+  {{- $granted := get ($.Files.Get (printf "rbac/%s.yaml" $part) | fromYaml) $component.role | required (printf "rbac/%s.yaml is missing from the chart." $part) }}
+  {{- range $kind, $more := $granted }}
+    {{- $_ := set $rules $kind (concat (get $rules $kind) $more) }}
+  {{- end }}
+  {{- if eq $component.role "worker" }}
+    {{- $_ := set $rules "ClusterRole" (concat $rules.ClusterRole (dig $part "extraRules" list $.Values.systems)) }}
+  {{- end }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "perdure.labels" $ | nindent 4 }}
+  {{- with .pods.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- range $kind, $list := $rules }}
+{{- if $list }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "perdure.labels" $ | nindent 4 }}
+rules:
+  {{- range uniq $list }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "perdure.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,113 @@
+image:
+  # No image is published. Build deploy/Dockerfile and name the result here.
+  repository: perdure
+  # Empty means the chart's appVersion.
+  tag: ""
+  # A sha256:... digest, which replaces the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Switch on at least one. Each brings only its own permissions, and takes these keys:
+#   enabled      Run it.
+#   observeOnly  Plan and report, but change nothing.
+#   isolated     Give it a task queue, Deployment and ServiceAccount of its own.
+#   worker       For an isolated system: overrides of `worker` below.
+#   settings     PERDURE_* variables for its worker and for the watcher.
+#   extraRules   More ClusterRole rules, as for further kinds that a reflector replicates.
+systems:
+  aks:
+    enabled: false
+  dr_peering:
+    enabled: false
+  reflector:
+    enabled: false
+  vsphere_zone:
+    enabled: false
+  bootstrap_blob:
+    enabled: false
+
+temporal:
+  address: temporal-frontend.temporal:7233
+  # One Temporal namespace for each hub cluster.
+  namespace: default
+  taskQueue: perdure
+  # The Temporal UI's address, for links.
+  uiUrl: ""
+  tls:
+    # Any of the keys below, or an API key, turns TLS on too.
+    enabled: false
+    # A kubernetes.io/tls Secret with the client certificate, for mTLS.
+    clientSecretName: ""
+    # A Secret whose ca.crt signed the server's certificate, if no public authority did.
+    caSecretName: ""
+    # The name in the server's certificate, if it is not the address's host.
+    serverName: ""
+  apiKey:
+    secretName: ""
+    key: api-key
+
+# Manage namespaced objects only in these namespaces. Empty means all.
+namespaces: []
+# Manage only objects that match this label selector.
+selector: ""
+# Any other PERDURE_* variable, for every pod. Pass secrets through `worker.extraEnv` instead.
+settings: {}
+
+worker:
+  # null leaves the number to an autoscaler of yours.
+  replicas: 2
+  resources:
+    requests:
+      cpu: 100m
+      memory: 384Mi
+    limits:
+      memory: 1Gi
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # Keep this above PERDURE_SHUTDOWN_GRACE.
+  terminationGracePeriodSeconds: 30
+
+# One watcher leads and the others stand by. It takes the same keys as `worker`.
+watcher:
+  replicas: 2
+  resources:
+    requests:
+      cpu: 50m
+      memory: 192Mi
+    limits:
+      memory: 512Mi
+  terminationGracePeriodSeconds: 30
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+
+podDisruptionBudget:
+  enabled: true
+
+metrics:
+  # Serves /metrics and both probes.
+  port: 9090
+  # These two need the Prometheus Operator's CRDs.
+  podMonitor:
+    enabled: false
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}

@@ -1,0 +1,82 @@
+"""Write the chart's permissions from the systems' descriptors, then the plain manifests from the chart.
+
+Run it through `make generate`. A test fails while the files in the repository differ from what it writes.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from devstack import tools
+from resources import rbac, registry
+from resources.objects import LEASE
+
+DEPLOY = Path(__file__).parent
+CHART = DEPLOY / "chart"
+HEADER = "# Written by `make generate`. Do not edit.\n"
+
+
+def helm() -> Path:
+    return tools.conda("kubernetes-helm=4") / "helm"
+
+
+def permissions(part: str) -> str:
+    """The text of `rbac/<part>.yaml`: one system's rules, or those that all share, for each kind of pod."""
+    rules = rbac.COMMON if part == "common" else rbac.rules(registry.system(part))
+    # The watcher only looks, and holds the Lease. Workers elect no leader.
+    watched = [
+        replace(rule, verbs=tuple(verb for verb in rule.verbs if verb in rbac.READ))
+        for rule in rules
+        if "watch" in rule.verbs
+    ]
+    roles = {
+        "watcher": _by_scope([*watched, *(rule for rule in rules if rule.kind == LEASE)]),
+        "worker": _by_scope(rule for rule in rules if rule.kind != LEASE),
+    }
+    return HEADER + yaml.safe_dump(roles, default_flow_style=None, sort_keys=False, width=110)
+
+
+def _by_scope(rules: Iterable[rbac.Rule]) -> dict[str, list[dict[str, Any]]]:
+    scopes: dict[str, list[dict[str, Any]]] = {"ClusterRole": [], "Role": []}
+    for rule in dict.fromkeys(rules):
+        scopes["Role" if rule.own_namespace else "ClusterRole"].append(rule.manifest())
+    return scopes
+
+
+def write_permissions(chart: Path, systems: Sequence[str] = registry.NAMES) -> None:
+    (chart / "rbac").mkdir(exist_ok=True)
+    for part in ("common", *systems):
+        (chart / "rbac" / f"{part}.yaml").write_text(permissions(part))
+
+
+def template(
+    values: Mapping[str, Any],
+    *,
+    release: str = "perdure",
+    namespace: str = "perdure-system",
+    chart: Path = CHART,
+) -> str:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump(values, file)
+        file.flush()
+        argv = ["template", release, str(chart), f"--namespace={namespace}", f"--values={file.name}"]
+        # No cluster is needed, and Helm warns about a kubeconfig that others can read.
+        return tools.run([helm(), *argv], env={"KUBECONFIG": str(DEPLOY / "no-kubeconfig")})
+
+
+def enabled(systems: Sequence[str]) -> dict[str, Any]:
+    return {"systems": {name: {"enabled": True} for name in systems}}
+
+
+def plain_manifests() -> str:
+    return HEADER + template(enabled(registry.NAMES))
+
+
+if __name__ == "__main__":
+    write_permissions(CHART)
+    (DEPLOY / "manifests" / "perdure.yaml").write_text(plain_manifests())
