@@ -1,0 +1,1 @@
+"""Azure's credentials, endpoints, settings and replies as plain data."""
