@@ -9,6 +9,9 @@ from devstack.process import OPERATOR_READY, Process, Server, perdure
 from tests.harness import eventually, identity, leaks
 from tests.harness.temporal import Temporal
 
+# Besides custom resources: a freeze or a dead watcher's Lease would hold up the next module too.
+_BUILT_IN = ("Secret", "ConfigMap", "Lease")
+
 
 class Operator:
     """One `perdure run`, `worker` or `watch`, with a log that spans its restarts."""
@@ -125,7 +128,7 @@ class Operators:
     def _objects(self):
         for kube in (self.stack.hub, self.stack.remote):
             specs = [crd["spec"] for crd in kube.list("CustomResourceDefinition")]
-            for kind in [*(f"{spec['names']['kind']}.{spec['group']}" for spec in specs), "Secret"]:
+            for kind in [*(f"{spec['names']['kind']}.{spec['group']}" for spec in specs), *_BUILT_IN]:
                 for obj in kube.list(kind):
                     yield kube, kind, obj
 

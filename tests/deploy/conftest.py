@@ -1,0 +1,30 @@
+import json
+
+import pytest
+
+from deploy import render
+from devstack import tools
+from tests.harness import unique
+
+
+@pytest.fixture(scope="module")
+def helm(stack, tmp_path_factory):
+    """Runs Helm against the hub."""
+
+    def run(*args, values=None):
+        if values:
+            file = tmp_path_factory.mktemp("values") / "values.json"
+            file.write_text(json.dumps(values))
+            args = (*args, f"--values={file}")
+        return tools.run([render.helm(), *args], env={"KUBECONFIG": stack.env["KUBECONFIG"]})
+
+    return run
+
+
+@pytest.fixture
+def release(hub):
+    """A name for a release and for its namespace, which admits only pods of the restricted standard."""
+    name = unique("perdure")
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    hub.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+    return name

@@ -1,0 +1,139 @@
+"""What the chart renders, and what a real API server makes of it."""
+
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from deploy import render
+from devstack.errors import StackError
+from devstack.kube import documents
+from resources import registry
+from tests.harness import eventually, identity
+
+AKS = render.enabled(["aks"])
+
+
+def rendered(values, kind):
+    return {obj["metadata"]["name"]: obj for obj in documents(render.template(values)) if obj["kind"] == kind}
+
+
+def environment(deployment):
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    return {each["name"]: each.get("value", each.get("valueFrom")) for each in container["env"]}
+
+
+@pytest.mark.parametrize("part", ["common", *registry.NAMES])
+def test_the_charts_permissions_are_those_that_the_code_declares(part):
+    assert (render.CHART / "rbac" / f"{part}.yaml").read_text() == render.permissions(part), (
+        "Run `make generate`."
+    )
+
+
+def test_the_plain_manifests_are_the_rendered_chart():
+    committed = render.DEPLOY / "manifests" / "perdure.yaml"
+    assert [*documents(committed)] == [*documents(render.plain_manifests())], "Run `make generate`."
+
+
+def test_the_chart_knows_every_system_and_the_packages_version():
+    schema = json.loads((render.CHART / "values.schema.json").read_text())
+    values = yaml.safe_load((render.CHART / "values.yaml").read_text())
+    project = tomllib.loads((render.DEPLOY.parent / "pyproject.toml").read_text())["project"]
+
+    assert set(schema["properties"]["systems"]["properties"]) == set(values["systems"]) == set(registry.NAMES)
+    assert yaml.safe_load((render.CHART / "Chart.yaml").read_text())["appVersion"] == project["version"]
+
+
+def test_helm_installs_upgrades_and_removes_the_chart_and_its_pods_count_as_restricted(helm, hub, release):
+    values = render.enabled(registry.NAMES)
+    target = (release, render.CHART, f"--namespace={release}")
+    helm("install", *target, values=values)
+    values["systems"]["aks"]["isolated"] = True
+    helm("upgrade", *target, values=values)
+
+    deployments = {each["metadata"]["name"]: each for each in hub.list("Deployment", release)}
+    assert set(deployments) == {f"{release}-{name}" for name in ("watcher", "worker", "worker-aks")}
+    assert {each["metadata"]["name"] for each in hub.list("PodDisruptionBudget", release)} == set(deployments)
+    for name, deployment in deployments.items():
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}
+        admitted = hub.apply({**pod, "spec": deployment["spec"]["template"]["spec"]}, release, dry_run=True)
+        assert admitted["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+    crds = len(hub.list("CustomResourceDefinition"))
+    helm("uninstall", release, f"--namespace={release}")
+    assert hub.list("ClusterRole", labels=f"app.kubernetes.io/instance={release}") == []
+    assert len(hub.list("CustomResourceDefinition")) == crds
+
+
+def test_the_api_server_accepts_the_plain_manifests(stack):
+    built = stack.run("kubectl", "kustomize", render.DEPLOY / "manifests").stdout
+    applied = stack.run("kubectl", "apply", "--dry-run=server", "--filename=-", input=built)
+
+    assert "deployment.apps/perdure-worker created" in applied.stdout
+    assert "PodSecurity" not in applied.stderr
+
+
+def test_an_isolated_system_shares_no_rights_and_the_watcher_writes_only_its_lease(helm, hub, release):
+    values = {"systems": {"aks": {"enabled": True, "isolated": True}, "vsphere_zone": {"enabled": True}}}
+    helm("install", release, render.CHART, f"--namespace={release}", values=values)
+
+    def rights(component, namespace=release):
+        rules = identity.rules_of(hub.as_service_account(f"{release}-{component}", release), namespace)
+        pairs = {
+            (resource, verb) for rule in rules for resource in rule["resources"] for verb in rule["verbs"]
+        }
+        return {pair for pair in pairs if not pair[0].startswith("selfsubject")}
+
+    eventually(lambda: ("aksclusters", "patch") in rights("worker-aks"))
+    eventually(lambda: ("vspheredeploymentzones", "patch") in rights("worker"))
+    eventually(lambda: {("leases", "update"), ("aksclusters", "watch")} <= rights("watcher"))
+    assert not any("vsphere" in resource for resource, _ in rights("worker-aks"))
+    assert not {"aksclusters", "mirrorpeers", "leases"} & {resource for resource, _ in rights("worker")}
+    assert {resource for resource, verb in rights("watcher") if verb not in ("get", "list", "watch")} == {
+        "leases"
+    }
+    assert {verb for _, verb in rights("watcher", "default")} <= {"get", "list", "watch"}
+
+
+def test_no_rule_has_a_wildcard():
+    for role in rendered(render.enabled(registry.NAMES), "ClusterRole").values():
+        assert "*" not in json.dumps(role["rules"])
+
+
+def test_an_isolated_system_has_its_own_queue_and_pod_settings():
+    own = {"replicas": 5, "extraEnv": [{"name": "ONLY_AKS", "value": "1"}]}
+    systems = {"aks": {"enabled": True, "isolated": True, "worker": own}, "reflector": {"enabled": True}}
+    deployments = rendered({"systems": systems, "worker": {"replicas": None}}, "Deployment")
+    watcher, rest, aks = (
+        environment(deployments[f"perdure-{name}"]) for name in ("watcher", "worker", "worker-aks")
+    )
+
+    assert [each["PERDURE_SYSTEMS"] for each in (watcher, rest, aks)] == ["aks,reflector", "reflector", "aks"]
+    assert watcher["PERDURE_TASK_QUEUES"] == aks["PERDURE_TASK_QUEUES"] == "aks=perdure-aks"
+    assert "ONLY_AKS" in aks and "ONLY_AKS" not in {**rest, **watcher}
+    assert deployments["perdure-worker-aks"]["spec"]["replicas"] == 5
+    assert "replicas" not in deployments["perdure-worker"]["spec"]
+
+
+def test_settings_reach_the_pods_as_they_were_written():
+    settings = {"PERDURE_A": 1000000, "PERDURE_B": False, "PERDURE_C": 0, "PERDURE_D": 'a: "b"\n#c'}
+    env = environment(rendered({**AKS, "settings": settings}, "Deployment")["perdure-worker"])
+
+    assert [env[name] for name in settings] == ["1000000", "false", "0", 'a: "b"\n#c']
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({}, "No system is switched on"),
+        ({"systems": {"eks": {"enabled": True}}}, "eks"),
+        ({**AKS, "worker": {"replica": 3}}, "replica"),
+        ({**AKS, "temporal": {"address": "https://temporal:7233"}}, "/temporal/address"),
+        ({**AKS, "settings": {"PERDURE_SYSTEMS": "all"}}, "The chart sets PERDURE_SYSTEMS"),
+        ({"systems": {"aks": {"enabled": True, "worker": {"replicas": 3}}}}, "systems.aks.isolated=true"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(values, message):
+    with pytest.raises(StackError, match=message):
+        render.template(values)

@@ -1,0 +1,92 @@
+"""The chart's containers reach a Temporal that is protected as a production one is."""
+
+import pytest
+
+from deploy import render
+from devstack.kube import documents
+from tests.deploy.pods import install, pod
+from tests.deploy.terminator import Terminator
+from tests.harness import eventually, unique
+
+
+def zone(name):
+    return {
+        "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
+        "kind": "VSphereDeploymentZone",
+        "metadata": {"name": name},
+        "spec": {"server": "vcenter.invalid", "failureDomain": "absent", "placementConstraint": {}},
+    }
+
+
+@pytest.fixture
+def front(stack, hub, release):
+    """Temporal behind mutual TLS, with the Secrets for it in the release's namespace."""
+    client = stack.ca.issue_client("perdure-on-the-hub")
+    pair = {"tls.crt": client.cert.read_bytes(), "tls.key": client.key.read_bytes()}
+    hub.put_secret("client", release, pair, type="kubernetes.io/tls")
+    hub.put_secret("authority", release, {"ca.crt": stack.ca_file.read_bytes()})
+    with Terminator(
+        stack.temporal_address, stack.ca.issue("temporal", ["temporal.example.com"])
+    ) as terminator:
+        yield terminator
+
+
+def test_a_change_reaches_an_isolated_worker_through_tls_with_a_client_certificate(
+    front, helm, hub, operators, release, tmp_path
+):
+    tls = {"clientSecretName": "client", "caSecretName": "authority", "serverName": "temporal.example.com"}
+    temporal, name = operators.temporal, unique("zone")
+    install(
+        helm, release, {"address": front.address, "namespace": temporal.namespace, "tls": tls}, isolated=True
+    )
+
+    with (
+        pod(hub, release, "watcher", tmp_path) as watcher,
+        pod(hub, release, "worker-vsphere-zone", tmp_path) as worker,
+    ):
+        eventually(lambda: watcher.is_ready() and worker.is_ready())
+        hub.apply(zone(name))
+        eventually(
+            lambda: any("absent" in event["message"] for event in hub.events("VSphereDeploymentZone", name))
+        )
+
+    assert front.clients == {"perdure-on-the-hub"}
+    assert temporal.describe(f"vspheredeploymentzone/{name}").task_queue == "perdure-vsphere-zone"
+
+
+def test_a_worker_that_cannot_verify_temporal_says_so_and_is_not_ready(front, helm, hub, release, tmp_path):
+    tls = {"clientSecretName": "client", "caSecretName": "authority", "serverName": "other.example.com"}
+    install(helm, release, {"address": front.address, "tls": tls})
+
+    with pod(hub, release, "worker", tmp_path) as worker:
+        eventually(lambda: "the TLS handshake failed" in worker.log())
+        assert not worker.is_ready()
+
+    assert front.clients == set()
+
+
+def test_an_api_key_is_sent_to_temporal_and_never_logged(front, helm, hub, operators, release, tmp_path):
+    key = "0120021101220102100211201021201002"
+    hub.put_secret(
+        "cloud", release, {"api-key": f"{key}\n"}
+    )  # as `kubectl create secret --from-file` stores it
+    tls = {"clientSecretName": "client", "caSecretName": "authority", "serverName": "temporal.example.com"}
+    values = {"address": front.address, "namespace": operators.temporal.namespace, "tls": tls}
+    install(helm, release, {**values, "apiKey": {"secretName": "cloud"}})
+
+    with pod(hub, release, "worker", tmp_path) as worker:
+        eventually(worker.is_ready)
+
+    # HTTP/2 compresses headers. Its Huffman code for each of these three digits is the digit, in five bits.
+    sent = "".join(f"{byte:08b}" for byte in front.received)
+    assert sent.count("".join(f"{int(digit):05b}" for digit in key)) > 0
+    assert key not in worker.log()
+
+
+def test_an_api_key_alone_turns_tls_on():
+    values = {**render.enabled(["vsphere_zone"]), "temporal": {"apiKey": {"secretName": "cloud"}}}
+    for obj in documents(render.template(values)):
+        if obj["kind"] == "Deployment":
+            assert {"name": "TEMPORAL_TLS", "value": "true"} in obj["spec"]["template"]["spec"]["containers"][
+                0
+            ]["env"]
