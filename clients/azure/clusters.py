@@ -94,6 +94,9 @@ class Clusters:
             model.properties.kubernetes_version = version
             for each in pools.values():
                 each.orchestrator_version = version
+        # Once read-only, this is now a way to choose an image, and sent back it would name the old one.
+        for each in pools.values():
+            each.node_image_version = None
         # Azure returns the profile without its secret, and takes its absence to mean "unchanged".
         model.properties.service_principal_profile = None
         verb = "upgrade" if version not in (None, cluster.version) else "scale" if counts else "update"

@@ -181,7 +181,7 @@ _CALLS = (
         "VMSizeRefused",
         "Choose a VM size that the region offers for system pools",
         code="BadRequest|InvalidParameter|VMSizeNotSupported|SystemPoolSkuTooLow",
-        says="VM ?size|VM SKU",
+        says="VM (size|SKU)",
     ),
     _Rule(AzureInvalid, "ChangeNotAllowed", "Undo the edit", code="PropertyChangeNotAllowed"),
     _Rule(

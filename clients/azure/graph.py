@@ -61,7 +61,7 @@ class Graph:
         """Replace all of its tags."""
         path = _application(object_id)
         async with self._connection.call("graph", f"tag application {object_id}"):
-            await self._send("PATCH", path, json={"tags": list(tags)})
+            await self._change("PATCH", path, json={"tags": list(tags)})
 
     async def delete_application(self, object_id: str) -> bool:
         """Move it, and with it its principal, to deleted items. False if Graph does not know it."""
@@ -100,7 +100,9 @@ class Graph:
         """False if Graph knows no such password or application."""
         try:
             async with self._connection.call("graph", f"remove password {key_id} of application {object_id}"):
-                await self._send("POST", f"{_application(object_id)}/removePassword", json={"keyId": key_id})
+                await self._change(
+                    "POST", f"{_application(object_id)}/removePassword", json={"keyId": key_id}
+                )
         except AzureFault as fault:
             if fault.absent or (fault.status == 400 and "No password credential found" in fault.detail):
                 return False
@@ -121,7 +123,9 @@ class Graph:
     async def restore(self, object_id: str) -> None:
         """Bring an application or a principal back from deleted items. Each needs a call of its own."""
         async with self._connection.call("graph", f"restore {object_id} from deleted items"):
-            await self._send("POST", f"{_deleted(object_id)}/restore", json={})
+            restored = await self._send("POST", f"{_deleted(object_id)}/restore", json={})
+            if restored["id"].lower() != object_id.lower():
+                raise ValueError("something else was restored")
 
     async def purge(self, object_id: str) -> bool:
         """Remove an application or a principal for good. False if it is not, or not yet, in deleted items."""
@@ -130,6 +134,12 @@ class Graph:
     async def _send(self, method: str, path: str, **options: Any) -> Any:
         reply = await self._connection.send("graph", method, f"/v1.0{path}", **options)
         return None if reply.status_code == 204 else reply.json()
+
+    async def _change(self, method: str, path: str, **options: Any) -> None:
+        """A proxy's cheerful 200 must not pass for a password or an application that is gone."""
+        reply = await self._connection.send("graph", method, f"/v1.0{path}", **options)
+        if reply.status_code != 204:
+            raise ValueError("Graph confirms this with 204")
 
     async def _upsert(self, model: type[R], path: str, body: object, action: str) -> R:
         async with self._connection.call("graph", action):
@@ -153,8 +163,7 @@ class Graph:
     async def _delete(self, path: str, action: str) -> bool:
         try:
             async with self._connection.call("graph", action):
-                if await self._send("DELETE", path) is not None:
-                    raise ValueError("a deletion has no body")
+                await self._change("DELETE", path)
         except AzureFault as fault:
             if fault.absent:
                 return False

@@ -21,6 +21,7 @@ def buckets(service: Service, caller: str, method: str, url: str) -> tuple[Bucke
     AKS counts reads and writes of a cluster for each cluster, and everything else for the subscription.
     """
     path = url.partition("?")[0].lower()
+    bucket: Bucket
     if service != "arm":
         bucket = (service, caller, "read" if method in ("GET", "HEAD") else "write")
         return bucket, bucket

@@ -2,8 +2,11 @@
 
 import ssl
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from azure.core.pipeline.transport import AioHttpTransport
@@ -51,14 +54,27 @@ def open_session(ca_file: str | Path | None) -> aiohttp.ClientSession:
     """A session that trusts the system's authorities and `ca_file`, and keeps no tenant's cookies."""
     trust = ssl.create_default_context()
     if ca_file:
-        trust.load_verify_locations(ca_file)
+        try:
+            trust.load_verify_locations(ca_file)
+        except OSError:
+            raise Blocked(
+                "InvalidSetting", f"{ca_file} (PERDURE_CA_FILE) is not a readable file of PEM certificates"
+            ) from None
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=trust, limit=0, limit_per_host=64),
         cookie_jar=aiohttp.DummyCookieJar(),
         middlewares=(_write_once,),
         response_class=_BoundedResponse,
-        trust_env=True,
     )
+
+
+@lru_cache(maxsize=256)
+def _proxy(url: str) -> str | None:
+    """The proxy that the environment names. aiohttp's own look-up would proxy loopback and read `.netrc`."""
+    target = urlsplit(url)
+    if target.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(target.netloc):
+        return None
+    return getproxies().get(target.scheme)
 
 
 @dataclass(frozen=True)
@@ -70,7 +86,7 @@ class Route:
     caller: str
 
 
-class Transport(AioHttpTransport):
+class Transport(AioHttpTransport):  # type: ignore[misc]  # azure-core exports it lazily, without its type
     """Raises `Refusal` for every answer but a success.
 
     An SDK therefore never sees a redirect to follow, an error to retry or a provider to register.
@@ -94,7 +110,7 @@ class Transport(AioHttpTransport):
         if self._writes(method, url):
             before_write()
         with outside_call(f"azure-{service}", method) as call:
-            response = await super().send(request, stream=stream)
+            response = await super().send(request, stream=stream, proxy=_proxy(self._route.url))
             call.status = status = response.status_code
             # Only a blob's content is left to stream. Whatever else is read here falls under the deadline.
             if status < 300 and service == "blob":

@@ -141,7 +141,7 @@ def _create_application(call: Call, unique_name: str | None) -> Reply:
         raise _bad("A value is required for property 'displayName' of resource 'Application'.")
     if unique_name and _having(list(call.world.directory.values()), "uniqueName", unique_name):
         raise _bad("Another object with the same value for property uniqueName already exists.")
-    body = {
+    body: Json = {
         "appId": guid(),
         "uniqueName": unique_name,
         "signInAudience": "AzureADandPersonalMicrosoftAccount",

@@ -57,6 +57,7 @@ class Refused(Exception):
 
     def reply(self, service: Service) -> Reply:
         error: Json = {"code": self.code, "message": self.message}
+        body: Json
         if service == "entra":
             numbers = [int(number) for number in re.findall(r"^AADSTS(\d+)", self.message)]
             trace = {"timestamp": timestamp(), "trace_id": guid(), "correlation_id": guid()}
