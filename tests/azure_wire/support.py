@@ -1,6 +1,7 @@
 """Servers on loopback for the Azure tests, and the few steps that many of them share."""
 
 import asyncio
+import contextvars
 import ssl
 import threading
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from aiohttp import web
 
 from devstack.azure import LOCATION, VM_SIZE
 from resources.azure.models import NewCluster
+from resources.redaction import secret_scope
 
 NEXT_YEAR = datetime.now(UTC).replace(microsecond=0) + timedelta(days=365)
 INSTANT = {"application": 0, "principal": 0, "password": 0, "create": 0, "update": 0, "delete": 0}
@@ -28,6 +30,16 @@ async def fails(call, kind, reason):
         await call
     assert raised.value.reason == reason, raised.value.message
     return raised.value
+
+
+async def in_another_activity(work):
+    """Run `work()` where none of the secrets that this test has protected so far is known."""
+
+    async def activity():
+        with secret_scope():
+            return await work()
+
+    return await asyncio.create_task(activity(), context=contextvars.Context())
 
 
 @contextmanager
