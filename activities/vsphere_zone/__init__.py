@@ -1,0 +1,1 @@
+"""The facts and steps of vSphere deployment zones."""

@@ -1,0 +1,1 @@
+"""vCenter: the SOAP API through pyvmomi, and the REST API for tags."""

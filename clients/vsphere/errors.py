@@ -1,0 +1,63 @@
+"""The ways a call to vCenter fails."""
+
+import ssl
+
+from resources.errors import Blocked, Fault, Passing
+from resources.redaction import scrub
+from resources.vsphere_zone.endpoint import Endpoint
+
+
+class Unreachable(Passing):
+    """No usable answer: refused, timed out, overloaded, or not a vCenter."""
+
+    def __init__(self, endpoint: Endpoint, cause: str) -> None:
+        super().__init__(
+            "VCenterUnreachable", f"cannot reach vCenter {endpoint.address}: {scrub(cause, 300)}"
+        )
+
+
+class Busy(Passing):
+    """Other calls to this vCenter are taking long. It says nothing about the caller's zone."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__("VCenterBusy", f"vCenter {endpoint.address} has yet to answer earlier calls")
+
+
+class LoginFailed(Blocked):
+    """This account cannot be used, or not with this thumbprint. Another may work."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("VCenterUnreachable", message)
+
+
+class WrongPassword(LoginFailed):
+    """vCenter rejected the account, and counts that towards locking it."""
+
+    def __init__(self) -> None:
+        super().__init__("vCenter rejected the user name or password")
+
+
+class Refused(Blocked):
+    """vCenter understood a request and would not do it. `error` is its name for why, such as `not_found`."""
+
+    def __init__(self, doing: str, error: str, detail: str = "") -> None:
+        remedy = "; give the account that privilege" if error == "unauthorized" else ""
+        said = scrub(f"{error}: {detail}" if detail else error, 300)
+        super().__init__("VCenterRefused", f"vCenter refused to {doing} ({said}){remedy}")
+        self.error = error
+
+
+class SessionExpired(Exception):
+    """vCenter no longer knows the session."""
+
+
+def transport_fault(endpoint: Endpoint, error: BaseException) -> Fault:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        cause = getattr(error, "verify_message", None) or str(error)
+        return LoginFailed(
+            f"the certificate of {endpoint.address} is not trusted ({cause}); put its thumbprint in the "
+            "VSphereCluster's spec.thumbprint, or its authority in PERDURE_CA_FILE"
+        )
+    if isinstance(error, TimeoutError):
+        return Unreachable(endpoint, "timed out waiting for an answer")
+    return Unreachable(endpoint, f"{type(error).__name__}: {error}")

@@ -1,0 +1,75 @@
+"""A SOAP and a REST login of one account, which open and close together."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from clients.vsphere.errors import LoginFailed
+from clients.vsphere.rest import Rest
+from clients.vsphere.server import Server
+from clients.vsphere.soap import Soap
+from clients.vsphere.tags import Tags
+from clients.vsphere.tls import context_for
+from resources.redaction import protect
+from resources.vsphere_zone.endpoint import Endpoint, Trust
+from resources.vsphere_zone.inventory import ClusterLayout, Detail, Inventory, Ref
+
+
+@dataclass(frozen=True)
+class Login:
+    """Everything that a session depends on; zones with equal logins share one."""
+
+    endpoint: Endpoint
+    trust: Trust
+    username: str
+    password: str = field(repr=False)
+
+
+class Session:
+    def __init__(self, server: Server, soap: Soap, rest: Rest) -> None:
+        self.tags = Tags(rest)
+        self.used_at = time.monotonic()
+        self._server = server
+        self._soap = soap
+        self._rest = rest
+        self._fetching = asyncio.Lock()
+        self._snapshot: tuple[float, Inventory] | None = None
+
+    @classmethod
+    async def open(cls, server: Server, login: Login, timeout: float) -> "Session":
+        try:
+            tls = await server.in_thread(lambda: context_for(login.trust))
+        except OSError as error:
+            raise LoginFailed(f"cannot load PERDURE_CA_FILE {login.trust.ca_file}: {error}") from None
+        soap, rest = Soap(login.endpoint, tls, timeout), Rest(login.endpoint, tls, timeout)
+        session = cls(server, soap, rest)
+        try:
+            await server.in_thread(lambda: soap.log_in(login.username, login.password))
+            session.protect_tokens()
+            await rest.log_in(login.username, login.password)
+        except BaseException:
+            await session.close()
+            raise
+        return session
+
+    async def close(self) -> None:
+        await asyncio.gather(self._server.in_thread(self._soap.log_out), self._rest.log_out())
+
+    def protect_tokens(self) -> None:
+        protect(self._soap.token, self._rest.token)
+
+    async def check(self) -> None:
+        """Prove that the REST login still works. Fetching the inventory proves the other."""
+        await self._rest.check()
+
+    async def inventory(self, *, max_age: float, details: frozenset[Detail] = frozenset()) -> Inventory:
+        """A snapshot begun at most `max_age` seconds before this call. Waiting callers share one."""
+        oldest = time.monotonic() - max_age
+        async with self._fetching:
+            if not self._snapshot or self._snapshot[0] < oldest or not details <= self._snapshot[1].details:
+                begun = time.monotonic()
+                self._snapshot = begun, await self._server.in_thread(lambda: self._soap.inventory(details))
+            return self._snapshot[1]
+
+    async def layout(self, cluster: Ref) -> ClusterLayout:
+        return await self._server.in_thread(lambda: self._soap.layout(cluster))
