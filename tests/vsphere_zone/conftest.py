@@ -1,0 +1,69 @@
+import socket
+import subprocess
+
+import pytest
+
+from devstack.systems.vsphere_zone import tag_standard_setup
+from devstack.systems.vsphere_zone_admin import Admin
+from devstack.systems.vsphere_zone_simulator import command
+from tests.harness import eventually, marker
+from tests.vsphere_zone.gateway import Gateway
+from tests.vsphere_zone.scene import Scene
+
+
+@pytest.fixture(scope="module")
+def tls(stack):
+    return stack.ca.issue("vcenter-tests", hosts=["localhost", "127.0.0.1"])
+
+
+@pytest.fixture(scope="module")
+def vcenter(tls):
+    """The administrator of a simulator that only this module changes."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    password = marker()
+
+    def log_in():
+        try:
+            return Admin(f"127.0.0.1:{port}", password, tls.ca)
+        except ConnectionError:
+            return None
+
+    with subprocess.Popen(command(port, password, tls.cert, tls.key), stdout=subprocess.DEVNULL) as process:
+        try:
+            admin = eventually(log_in)
+            tag_standard_setup(admin)
+            yield admin
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def new_gateway(vcenter, tls):
+    opened = []
+
+    def start():
+        opened.append(Gateway(vcenter.address, tls))
+        return opened[-1]
+
+    yield start
+    for gateway in opened:
+        gateway.close()
+
+
+@pytest.fixture
+def gateway(new_gateway):
+    return new_gateway()
+
+
+@pytest.fixture
+def scene(hub, gateway, vcenter):
+    """Objects for a vCenter that no other test's zones or accounts name."""
+    scene = Scene(hub, gateway.address, vcenter.password)
+    yield scene
+    scene.close()
+
+
+@pytest.fixture(scope="module")
+def operator(operators):
+    return operators.start("vsphere_zone")

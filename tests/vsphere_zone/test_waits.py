@@ -1,0 +1,72 @@
+"""Long waits, with the real activities on a Temporal server that skips time."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+from resources.vsphere_zone.models import FINALIZER, MACHINE, ZONE
+from tests.harness import marker
+from tests.harness.in_process import workers
+from tests.vsphere_zone.scene import run_of
+
+pytestmark = pytest.mark.usefixtures("operators")
+
+
+@pytest.fixture
+async def start(stack, time_skipping):
+    async with workers(stack, time_skipping.client, "vsphere_zone"):
+        yield lambda name: time_skipping.client.start_workflow(
+            ZONE.kind, {"name": name}, id=run_of(name), task_queue="perdure"
+        )
+
+
+async def pauses(run):
+    """The length of each timer that the run has started, in seconds."""
+    return [
+        event.timer_started_event_attributes.start_to_fire_timeout.ToMilliseconds() / 1000
+        for event in (await run.fetch_history()).events
+        if event.HasField("timer_started_event_attributes")
+    ]
+
+
+async def test_a_failing_check_backs_off_to_ten_minutes_and_heals_by_timer(
+    scene, start, time_skipping, vcenter
+):
+    scene.account()
+    name = scene.zone(folder="made-later")
+    run = await start(name)
+    await time_skipping.sleep(timedelta(minutes=30))
+    waited = await pauses(run)
+    assert len(waited) >= 8
+    for actual, longest in zip(waited, [10, 20, 40, 80, 160, 320, 600, 600], strict=False):
+        assert 0.8 * longest - 0.001 <= actual <= longest
+    assert "made-later" in (await run.query("progress"))["last_error"]
+    vcenter.at("/DC0/vm").CreateFolder("made-later")
+    assert (await run.result())["state"] == "Ready"
+
+
+async def test_a_rejected_password_is_not_sent_again_by_the_runs_retries(
+    scene, start, time_skipping, gateway
+):
+    scene.account(password=marker())
+    run = await start(scene.zone())
+    await time_skipping.sleep(timedelta(minutes=3))
+    assert len(await pauses(run)) >= 4 and gateway.count("Login") == 1
+
+
+async def test_a_deletion_blocked_for_days_stays_open_and_ends_when_the_machine_goes(
+    scene, hub, start, time_skipping
+):
+    name = scene.zone(finalizers=[FINALIZER])
+    scene.machine("worker", name)
+    hub.delete(ZONE.kind, name)
+    run = await start(name)
+    blocked = await asyncio.to_thread(scene.failing, name, "DeletionBlocked", "worker")
+    await time_skipping.sleep(timedelta(days=3))
+    assert scene.get(name) == blocked and len(hub.events(ZONE.kind, name)) == 1
+    assert (await run.query("progress"))["reason"] == "DeletionBlocked"
+    assert 60 < len(await pauses(run)) < 80
+    hub.delete(MACHINE.kind, "worker", scene.namespace)
+    assert (await run.result())["state"] == "Deleted"
+    assert hub.find(ZONE.kind, name) is None
