@@ -47,7 +47,7 @@ def as_fault(error: Exception) -> Fault:
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, Fault):
-        log.debug("attempt failed", reason=error.reason, cause=error.message)
+        log.debug("attempt failed", reason=error.reason, cause=scrub(error.message))
         return error
     if isinstance(error, TimeoutError):
         return Passing("TimedOut", "The step did not finish in time.")
@@ -55,7 +55,7 @@ def as_fault(error: Exception) -> Fault:
         f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}"
         for frame in traceback.extract_tb(error.__traceback__)
     ]
-    what = type(error).__name__ + (f" ({error})" if type(error) in _SAFE_TO_QUOTE else "")
+    what = type(error).__name__ + (f" ({scrub(str(error), 200)})" if type(error) in _SAFE_TO_QUOTE else "")
     log.error("unexpected error", error=what, frames=" < ".join(reversed(frames[-12:])))
     return Passing(
         "InternalError", f"Unexpected {what} at {frames[-1]}. The worker's log has the call stack."

@@ -4,14 +4,12 @@ from typing import Any
 
 from activities.driver import Driver, Subject
 from clients.fence import fenced, read_only
+from clients.kube.proposal import proposing
 from resources import gates
 from resources.objects import (
     Obj,
-    annotations_of,
     finalizers_of,
-    generation_of,
     is_deleting,
-    labels_of,
     timestamp,
 )
 from resources.plan import Again, Done, Event, Plan, Report, State, Step, Wait, done
@@ -22,7 +20,7 @@ _FROZEN_RECHECK = 300
 
 
 async def observe(driver: Driver[Any], call: ObserveCall) -> Observation:
-    with fenced(read_only):
+    with fenced(read_only), proposing(call.proposed if call.dry_run else [], call.now):
         observation = await _observe(driver, call)
     return observation.model_copy(update={"plan": _scrubbed(observation.plan)})
 
@@ -30,8 +28,8 @@ async def observe(driver: Driver[Any], call: ObserveCall) -> Observation:
 async def _observe(driver: Driver[Any], call: ObserveCall) -> Observation:
     system, settings = driver.system, driver.settings
     obj = await driver.load(call.ref)
-    if call.dry_run:
-        obj = _as_proposed(obj, call)
+    if obj and call.dry_run and call.delete:
+        obj = {**obj, "metadata": {"deletionTimestamp": timestamp(call.now), **obj["metadata"]}}
     revision = Revision.of(obj) if obj else None
     observe_only = gates.is_observe_only(system, obj or {}, settings)
 
@@ -80,27 +78,6 @@ def _is_shown(driver: Driver[Any], obj: Obj, plan: Plan, call: ObserveCall) -> b
     if report.events or report.state in (State.DELETED, State.PAUSED):
         return False
     return not driver.system.shape.patch(obj, report, call.now)
-
-
-def _as_proposed(live: Obj | None, call: ObserveCall) -> Obj | None:
-    """The object as it would stand after `kubectl apply` or `kubectl delete`."""
-    obj = live
-    if call.manifest is not None:
-        base, manifest = live or {"metadata": {"uid": "00000000-0000-0000-0000-000000000000"}}, call.manifest
-        edited = base.get("spec") != manifest.get("spec")
-        metadata = {
-            "creationTimestamp": timestamp(call.now),
-            **manifest.get("metadata", {}),
-            **base["metadata"],
-            **call.ref.as_input(),
-            "labels": labels_of(base) | labels_of(manifest),
-            "annotations": annotations_of(base) | annotations_of(manifest),
-            "generation": generation_of(base) + edited,
-        }
-        obj = {**manifest, "metadata": metadata, "status": base.get("status") or {}}
-    if obj and call.delete:
-        obj = {**obj, "metadata": {"deletionTimestamp": timestamp(call.now), **obj["metadata"]}}
-    return obj
 
 
 def _scrubbed(plan: Plan) -> Plan:

@@ -77,10 +77,9 @@ async def _release(driver: Driver[Any], obj: Obj, report: Report, now: datetime)
         await _announce(driver, obj, report, now)
     for event in report.events:
         await emit(driver.kube, driver.system.kind, obj, event, now)
-    if driver.system.finalizer in finalizers_of(obj):
-        await _set_finalizers(
-            driver, obj, [each for each in finalizers_of(obj) if each != driver.system.finalizer]
-        )
+    remaining = driver.system.finalizers_after_release(obj, abandoned=gates.is_abandoned(obj))
+    if remaining != finalizers_of(obj):
+        await _set_finalizers(driver, obj, remaining)
         log.info("released", reason=report.reason)
 
 

@@ -22,6 +22,11 @@ def connect_config(settings: Settings) -> ClientConnectConfig:
         raise Invalid(
             "InvalidSetting", f"Cannot read the TEMPORAL_* settings: {scrub(str(error), 300)}"
         ) from None
+    if key := config.get("api_key"):
+        # Given a newline, as in a Secret made from a file, the SDK sends no key at all.
+        key = config["api_key"] = key.strip().removeprefix("\ufeff")
+        if not (key.isascii() and key.isprintable()):
+            raise Invalid("InvalidSetting", "TEMPORAL_API_KEY is garbled. Save it as UTF-8 text on one line.")
     config["target_host"] = settings.temporal_address or config.get("target_host") or "localhost:7233"
     config["namespace"] = settings.temporal_namespace or config.get("namespace") or "default"
     return config

@@ -6,6 +6,7 @@ PREFIX = "perdure.dev/"
 SUSPENDED = PREFIX + "suspended"  # The value is the reason.
 OBSERVE_ONLY = PREFIX + "observe-only"
 ABANDON = PREFIX + "abandon"
+ROTATE = PREFIX + "rotate-password"  # Each new value asks for one rotation.
 
 # Annotations that Perdure sets.
 STATE = PREFIX + "state"  # The last report, on kinds whose status is not ours to write.

@@ -71,7 +71,7 @@ class Call(Model):
 
 class ObserveCall(Call):
     dry_run: bool = False
-    manifest: Obj | None = None  # For a dry run: plan as if this were applied.
+    proposed: list[Obj] = Field(default_factory=list)  # For a dry run: plan as if these were applied.
     delete: bool = False  # For a dry run: plan as if the object were deleted.
 
 
@@ -100,7 +100,7 @@ class DryRunRequest(Model):
     type: str  # The workflow type to imitate, such as `AKSCluster`.
     name: str
     namespace: str | None = None
-    manifest: Obj | None = None
+    proposed: list[Obj] = Field(default_factory=list)  # Whole manifests, and never a Secret.
     delete: bool = False
 
 

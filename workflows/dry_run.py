@@ -33,7 +33,7 @@ class DryRun:
                 now=workflow.now(),
                 notes=notes,
                 dry_run=True,
-                manifest=request.manifest,
+                proposed=request.proposed,
                 delete=request.delete,
             )
             plan = (await calls.observe(request.type, call, local=False)).plan

@@ -11,6 +11,7 @@ import aiohttp
 from clients.fence import before_write
 from clients.kube.connection import Connection
 from clients.kube.errors import ApiError, Conflict, NotFound, Unreachable, sort
+from clients.kube.proposal import as_proposed
 from clients.metrics import outside_call
 from clients.outage import Outage, back_off
 from resources.errors import Invalid
@@ -74,11 +75,11 @@ class Kube:
             return None
         action = f"read {kind.title(name, namespace)}"
         try:
-            return await self._json(
-                "GET", _path(kind, namespace, name), action, accept=_METADATA if metadata_only else None
-            )
+            accept = _METADATA if metadata_only else None
+            live = [await self._json("GET", _path(kind, namespace, name), action, accept=accept)]
         except NotFound:
-            return None
+            live = []
+        return next(iter(as_proposed(kind, live, namespace, fields=f"metadata.name={name}")), None)
 
     async def pages(
         self,
@@ -115,9 +116,10 @@ class Kube:
         """Every matching object. A kind that is not installed has none."""
         pages = self.pages(kind, namespace, labels=labels, fields=fields, metadata_only=metadata_only)
         try:
-            return [item async for page in pages for item in page["items"]]
+            live = [item async for page in pages for item in page["items"]]
         except NotFound:
-            return []
+            live = []
+        return as_proposed(kind, live, namespace, labels=labels, fields=fields)
 
     async def watch(
         self,

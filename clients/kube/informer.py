@@ -32,6 +32,7 @@ class Source:
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    managed_fields: bool = False  # Kept only on request: they can outweigh the object.
 
 
 class Informer(Generic[T]):
@@ -162,7 +163,8 @@ class Informer(Generic[T]):
         key, version = (namespace_of(obj), name_of(obj)), version_of(obj)
         known = self._known.get(key)
         if known is None or known[0] != version:
-            obj["metadata"].pop("managedFields", None)
+            if not self.source.managed_fields:
+                obj["metadata"].pop("managedFields", None)
             if self.source.metadata_only:
                 annotations_of(obj).pop(LAST_APPLIED, None)  # On a Secret it holds the data.
             note = self._note(obj)

@@ -12,13 +12,20 @@ import structlog
 from clients.kube.api import Kube
 from clients.kube.errors import ApiError, Conflict, Unreachable
 from resources import keys
-from resources.objects import LEASE, Obj, dig, version_of
+from resources.objects import LEASE, Obj, annotations_of, dig, parse_time, version_of
 
 log = structlog.get_logger()
 
 DURATION = 15
 _RENEW = 4.0
 _RETRY = 2.0
+
+
+def systems_if_live(lease: Obj) -> list[str]:
+    """What the holder watches, unless it has let go or fallen silent."""
+    renewed = parse_time(dig(lease, "spec", "renewTime"))
+    live = renewed is not None and (datetime.now(UTC) - renewed).total_seconds() < DURATION
+    return annotations_of(lease).get(keys.WATCHED_SYSTEMS, "").split(",") if live else []
 
 
 class Lease:

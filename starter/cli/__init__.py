@@ -7,11 +7,24 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from resources.errors import Fault, Invalid
+from resources.errors import Fault, Invalid, Passing
 from resources.redaction import printable
 
 # Name: module, help panel, summary.
 _COMMANDS = {
+    "get": ("get", "Look", "Show what each object is doing or waiting for."),
+    "describe": ("describe", "Look", "Show the timeline of one object's steps."),
+    "plan": ("plan", "Look", "Show what Perdure would do, and change nothing."),
+    "doctor": ("doctor", "Look", "Check the installation, with a remedy for each fault."),
+    "reconcile": ("reconcile", "Steer", "Look at an object now, and wait until it is ready."),
+    "suspend": ("steer", "Steer", "Stop all work on one object."),
+    "resume": ("steer", "Steer", "Carry on with a suspended object."),
+    "rotate": ("steer", "Steer", "Give an AKS cluster a new password."),
+    "restart": ("reconcile", "Steer", "Replace a run that cannot replay."),
+    "freeze": ("steer", "Emergency", "Stop all writes, hub-wide or for some systems."),
+    "thaw": ("steer", "Emergency", "Undo a freeze."),
+    "abandon": ("let_go", "Emergency", "Release an object whose far side is gone for good."),
+    "release": ("let_go", "Emergency", "End the workflows and remove Perdure's own finalizers."),
     "run": ("serve", "Serve", "Run a worker and a watcher in one process."),
     "worker": ("serve", "Serve", "Run workflows and their steps."),
     "watch": ("serve", "Serve", "Watch Kubernetes and signal a workflow for each change."),
@@ -63,7 +76,10 @@ def perdure(
         False, "--version", callback=_version, is_eager=True, help="Print the version."
     ),
 ) -> None:
-    """Kubernetes infrastructure operations as durable Temporal workflows."""
+    """Kubernetes infrastructure operations as durable Temporal workflows.
+
+    Exit codes: 0 success; 1 not found, not ready or not allowed; 2 wrong input; 3 a server cannot be reached.
+    """
 
 
 def main() -> None:
@@ -74,5 +90,5 @@ def main() -> None:
         while isinstance(fault, BaseExceptionGroup):
             fault = fault.exceptions[0]
         typer.echo(f"perdure: {printable(str(fault))}", err=True)
-        code = 2 if isinstance(fault, Invalid) else 3
+        code = 2 if isinstance(fault, Invalid) else 3 if isinstance(fault, Passing) else 1
     sys.exit(code)

@@ -32,7 +32,7 @@ def _parameter(section: type[Section], name: str) -> inspect.Parameter:
         f"{flag}/--no-{flag[2:]}" if switch else flag,
         help=field.description,
         show_default=section.default_text(name) or False,
-        rich_help_panel=(section.__doc__ or "").splitlines()[0].rstrip("."),
+        rich_help_panel=section.title(),
     )
     kind = bool | None if switch else str | None
     return inspect.Parameter(

@@ -8,6 +8,7 @@ news on under its own topics, which is how a Secret reaches a cluster through it
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from types import ModuleType
 
 from clients.kube import Source
 from resources import gates, keys
@@ -122,6 +123,16 @@ def primary(
     return Link(fingerprint, Target.of(system, ref), tuple(announces), tuple(follows), held, state)
 
 
+def files_of(system: str, config: Config) -> dict[str, str]:
+    """The files that a system depends on, each with the topic that its changes announce."""
+    files: Callable[[Config], dict[str, str]] | None = getattr(_routes(system), "files", None)
+    return files(config) if files else {}
+
+
+def _routes(system: str) -> ModuleType:
+    return import_module(f"starter.routes.{system}")
+
+
 def watches_of(system: str, config: Config) -> Sequence[Watch]:
-    found: Sequence[Watch] = import_module(f"starter.routes.{system}").watches(config)
+    found: Sequence[Watch] = _routes(system).watches(config)
     return found

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import random
 import time
 from collections import defaultdict
@@ -18,7 +19,7 @@ from resources.gates import freeze_reason
 from resources.objects import Obj, name_of, namespace_of, version_of
 from resources.plan import State
 from resources.settings import Config
-from starter.routes import Link, Target, Watch, primary, watches_of
+from starter.routes import Link, Target, Watch, files_of, primary, watches_of
 from starter.watcher.graph import Graph
 from starter.watcher.outbox import Outbox, Urgency
 
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 Links = tuple[Link | None, ...]  # One for each watch of a source.
 
 FROZEN_AFTER = 120.0  # A watch loop with no sign of life for this long fails the liveness probe.
+_FILE_POLL = 2.0
 _SETTLED = (State.READY, State.PAUSED, None)
 
 
@@ -88,6 +90,17 @@ class Watcher:
                 tasks.create_task(informer.run())
             for system in self._systems:
                 tasks.create_task(self._sweep(system))
+                for path, topic in files_of(system.name, self._config).items():
+                    tasks.create_task(self._watch_file(system, path, topic))
+
+    async def _watch_file(self, system: _System, path: str, topic: str) -> None:
+        old = None
+        while True:
+            new = Link(await asyncio.to_thread(_file_version, path), announces=(topic,))
+            for target in system.graph.update(path, old or new, new):
+                self._outbox.put(target)
+            old = new
+            await asyncio.sleep(_FILE_POLL)
 
     def _informer(self, kube: Kube, source: Source, users: list[tuple[_System, Watch]]) -> Informer[Links]:
         def note(obj: Obj) -> Links:
@@ -149,3 +162,11 @@ class Watcher:
             for target in system.graph.targets():
                 if hash((target, salt)) % slots == slot:
                     self._outbox.put(target, Urgency.SETTLED)
+
+
+def _file_version(path: str) -> str:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return ""
+    return f"{stat.st_ino}/{stat.st_mtime_ns}/{stat.st_size}"

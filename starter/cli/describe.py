@@ -1,0 +1,136 @@
+"""`perdure describe`."""
+
+import json
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from resources.settings import Settings
+from starter.cli import options, timeline
+from starter.cli.options import Format
+from starter.cli.output import Table, age, colour_of, data, line, span
+from starter.cli.session import Session, missing, run
+from starter.cli.standing import Asker, Standing, each_of
+from starter.cli.timeline import Run
+
+app = typer.Typer()
+
+_BATCH = 32
+_MAX_READ = 2000
+
+
+@app.command(epilog="Example: `perdure describe akscluster prod -n team-a`")
+def describe(
+    kind: options.Kind,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    limit: Annotated[int, typer.Option("--runs", min=1, help="The most runs to show, newest last.")] = 10,
+    output: options.Output = Format.TABLE,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show the timeline of an object's steps across runs, with durations, attempts and errors.
+
+    Runs that changed nothing are left out. A deleted object's timeline lasts as long as Temporal keeps it.
+    """
+
+    async def command(session: Session) -> None:
+        system, ref = session.parse_one(kind, name)
+        client, workflow_id = await session.temporal(), system.workflow_id(ref)
+        found = await session.find(system, ref)
+        runs, idle = await _runs(client, workflow_id, limit)
+        if not found and not runs and not idle:
+            raise missing(system, ref)
+        standing = (await Asker(client).standings([found], {}))[0] if found else None
+        link = ui_link(session.settings, client, workflow_id)
+        if output is Format.TABLE:
+            line(system.title(ref))
+            _print_head(standing, workflow_id, link)
+            _print_runs(runs, idle)
+        else:
+            gone = {
+                "kind": system.workflow_type,
+                **ref.model_dump(),
+                "workflowId": workflow_id,
+                "state": "Deleted",
+            }
+            rest = {"link": link, "idleRuns": idle, "runs": [each.as_data() for each in runs]}
+            data({**(standing.as_data() if standing else gone), **rest}, output)
+
+    run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
+
+
+def ui_link(settings: Settings, client: Client, workflow_id: str) -> str | None:
+    host = client.service_client.config.target_host.rpartition(":")[0]
+    base = settings.temporal_ui_url
+    if not base and host.endswith((".tmprl.cloud", ".api.temporal.io")):
+        base = "https://cloud.temporal.io"
+    if not base:
+        return None
+    path = ("namespaces", client.namespace, "workflows", workflow_id)
+    return "/".join([base.rstrip("/"), *(quote(part, safe="") for part in path)])
+
+
+async def _runs(client: Client, workflow_id: str, limit: int) -> tuple[list[Run], int]:
+    """The newest runs that did something, oldest first, and how many idle ones lie among them."""
+
+    async def read(run_id: str | None) -> Run | None:
+        try:
+            return timeline.read(await client.get_workflow_handle(workflow_id, run_id=run_id).fetch_history())
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+            return None
+
+    # The index lags, so the latest run is asked for directly.
+    latest = await read(None)
+    query = f"WorkflowId = {json.dumps(workflow_id)}"
+    listed = [each async for each in client.list_workflows(query, limit=_MAX_READ)]
+    listed.sort(key=lambda each: each.start_time, reverse=True)
+    older = [each.run_id for each in listed if not latest or each.run_id != latest.run_id]
+    runs = [latest] if latest else []
+    while older and sum(not each.is_idle for each in runs) < limit:
+        runs += filter(None, await each_of(older[:_BATCH], read))
+        del older[:_BATCH]
+    busy = [each for each in runs if not each.is_idle]
+    return busy[:limit][::-1], len(runs) - len(busy)
+
+
+def _print_head(standing: Standing | None, workflow_id: str, link: str | None) -> None:
+    fields = {"State": "Deleted"}
+    if standing:
+        duration = f", for {age(standing.since)}" if standing.since else ""
+        fields = {
+            "State": f"{standing.state} ({standing.reason}){duration}",
+            "Awaiting" if standing.awaiting else "Message": standing.awaiting or standing.message,
+            "Step": standing.step or "",
+            "Last error": standing.last_error or "",
+        }
+    fields |= {"Workflow": workflow_id, "Temporal UI": link or "set PERDURE_TEMPORAL_UI_URL for a link"}
+    Table("", "", indent=2, headed=False).print(
+        [(f"{key}:", value) for key, value in fields.items() if value]
+    )
+
+
+def _print_runs(runs: list[Run], idle: int) -> None:
+    for each in runs:
+        state = each.outcome.get("state", each.status)
+        line()
+        line(f"Run {each.run_id}, {each.started:%Y-%m-%d %H:%M:%S} UTC: {state}", colour_of(state))
+        rows = [
+            (
+                f"{entry.started:%H:%M:%S}",
+                span(entry.seconds) + ("" if entry.ended else "..."),
+                "-" if entry.kind == "wait" else str(entry.attempts),
+                entry.summary + (f" ({entry.repeats} looks)" if entry.repeats > 1 else ""),
+                entry.error or "",
+            )
+            for entry in each.entries
+        ]
+        Table("TIME", "TOOK", "ATTEMPTS", "STEP", "ERROR", indent=2).print(rows)
+    if idle or not runs:
+        line()
+        line(f"Left out: {idle} run{'s' * (idle != 1)} that changed nothing." if idle else "No runs yet.")

@@ -1,0 +1,121 @@
+"""`perdure get`."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from clients.kube import Refused
+from resources.plan import State
+from resources.protocol import Ref
+from resources.system import System
+from starter.cli import options
+from starter.cli.options import Format
+from starter.cli.output import Table, age, data, say
+from starter.cli.session import Managed, Session, all_systems, missing, run
+from starter.cli.standing import Asker, Standing
+
+app = typer.Typer()
+
+_WATCH_EVERY = 1.0
+_HEADINGS = ("KIND", "NAMESPACE", "NAME", "STATE", "REASON", "FOR", "STEP", "MESSAGE")
+
+
+@app.command(epilog="Examples: `perdure get -A`, `perdure get akscluster prod -n team-a --watch`")
+def get(
+    kind: options.AnyKind = None,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    all_namespaces: options.AllNamespaces = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep printing rows as they change.")] = False,
+    output: options.Output = Format.TABLE,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show each object's state, its current step, what it awaits and for how long.
+
+    While Temporal is down, this shows what the objects themselves say.
+    """
+
+    async def command(session: Session) -> None:
+        system, ref = session.parse(kind, name) if kind and kind != "all" else (None, None)
+        asker = Asker(await session.temporal_if_up("Showing what the objects themselves say."))
+
+        async def look() -> list[Standing]:
+            found = await _find(session, system, ref, None if all_namespaces else session.namespace)
+            return await asker.standings(found, await _brake(session))
+
+        standings = await look()
+        if system and ref and not standings:
+            raise missing(system, ref)
+        table = Table(*_HEADINGS)
+        if not watch and output is not Format.TABLE:
+            data(standings[0].as_data() if ref else {"items": [each.as_data() for each in standings]}, output)
+        elif standings:
+            _print(standings, table, output)
+        else:
+            say(
+                "No objects found." if all_namespaces else f"No objects found in {session.namespace}. Try -A."
+            )
+        while watch:
+            await asyncio.sleep(_WATCH_EVERY)
+            before, standings = {each.workflow_id: each for each in standings}, await look()
+            changed = [each for each in standings if before.pop(each.workflow_id, None) != each]
+            if changed or before:
+                _print([*changed, *map(_as_gone, before.values())], table, output)
+
+    run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
+
+
+async def _find(
+    session: Session, system: System | None, ref: Ref | None, namespace: str | None
+) -> list[Managed]:
+    if system and ref and (namespace or not system.namespaced):
+        return [found] if (found := await session.find(system, ref)) else []
+    if system:
+        return [
+            each for each in await session.every(system, namespace) if not ref or each.ref.name == ref.name
+        ]
+    everything = []
+    for each in all_systems():
+        try:
+            everything += await session.every(each, namespace)
+        except Refused as error:
+            if error.status != 403:
+                raise
+            say(f"Leaving out {each.workflow_type}: you may not list {each.kind.resource}.", "yellow")
+    return everything
+
+
+async def _brake(session: Session) -> dict[str, str]:
+    try:
+        return await session.brake()
+    except Refused:
+        return {}  # A tenant cannot read Perdure's namespace. Open workflows still say that they are frozen.
+
+
+def _as_gone(standing: Standing) -> Standing:
+    cleared = dict.fromkeys(("since", "step", "awaiting", "last_error"))
+    return standing.model_copy(update={"state": State.DELETED, "reason": "Deleted", "message": "", **cleared})
+
+
+def _print(standings: list[Standing], table: Table, output: Format) -> None:
+    if output is not Format.TABLE:
+        for each in standings:
+            data(each.as_data(), output, streaming=True)
+        return
+    table.print(
+        [
+            (
+                each.kind,
+                each.namespace or "-",
+                each.name,
+                each.state,
+                each.reason,
+                age(each.since),
+                each.step or "-",
+                each.awaiting or each.message,
+            )
+            for each in standings
+        ]
+    )

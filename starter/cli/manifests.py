@@ -1,0 +1,96 @@
+"""Reads the files given to `-f`, and keeps only what may be sent to Temporal."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from resources.documents import MAX_BYTES, load_yaml_all
+from resources.errors import Invalid
+from resources.objects import LAST_APPLIED, Kind, Obj, dig
+from resources.schema import Schema, parse
+from resources.system import System
+from starter.cli.output import say
+
+
+class _Metadata(Schema):
+    name: str
+    namespace: str | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: list[dict[str, Any]] | None = None
+
+
+def read(paths: list[str], systems: list[System], namespace: str, *, explicit: bool) -> list[Obj]:
+    """The objects of kinds that a system defines. `explicit` says that the user gave the namespace."""
+    kinds = {(crd.kind.group, crd.kind.kind): crd.kind for system in systems for crd in system.crds}
+    kept: dict[tuple[str, str | None, str], Obj] = {}
+    for where, document in _documents(paths):
+        if not all(isinstance(dig(document, key), str) for key in ("apiVersion", "kind")):
+            raise Invalid(
+                "InvalidManifest", f"{where} is not a Kubernetes object: it needs apiVersion and kind"
+            )
+        kind = kinds.get((document["apiVersion"].rpartition("/")[0], document["kind"]))
+        if kind is None:
+            name = dig(document, "metadata", "name")
+            say(f"{document['kind']} {name} is not sent: the live one is used.")
+            continue
+        if document["apiVersion"] != kind.api_version:
+            raise Invalid(
+                "InvalidManifest", f"{where}: Perdure reads {kind.kind} as {kind.api_version}: use that"
+            )
+        obj = _sendable(kind, document, where, namespace, explicit)
+        kept[kind.kind, obj["metadata"].get("namespace"), obj["metadata"]["name"]] = obj
+    return list(kept.values())
+
+
+def _sendable(kind: Kind, document: Obj, where: str, namespace: str, explicit: bool) -> Obj:
+    """Status is left out because `kubectl apply` ignores it, and because a Spark's holds its payload."""
+    metadata = parse(_Metadata, document.get("metadata") or {}, where, at="metadata")
+    if kind.namespaced and explicit and metadata.namespace not in (None, namespace):
+        raise Invalid("InvalidManifest", f"{where} is in the namespace {metadata.namespace}: leave out -n")
+    fields = metadata.model_dump(by_alias=True, exclude_none=True, exclude={"name", "namespace"})
+    fields.get("annotations", {}).pop(LAST_APPLIED, None)
+    obj = {
+        **kind.new(metadata.name, metadata.namespace or namespace, **fields),
+        "spec": document.get("spec") or {},
+    }
+    try:
+        json.dumps(obj, allow_nan=False)
+    except (TypeError, ValueError):
+        raise Invalid(
+            "InvalidManifest", f"{where} holds a value that JSON cannot: put it in quotes"
+        ) from None
+    return obj
+
+
+def _documents(paths: list[str]) -> Iterator[tuple[str, Any]]:
+    for name, raw in _files(paths):
+        documents = load_yaml_all(raw, name)
+        for number, document in enumerate(documents, 1):
+            where = f"{name}, document {number}" if len(documents) > 1 else name
+            is_list = str(dig(document, "kind")).endswith("List") and "items" in document
+            items = document if isinstance(document, list) else document["items"] or [] if is_list else None
+            if not isinstance(items, list):
+                yield where, document
+                continue
+            for at, item in enumerate(items, 1):
+                yield f"{where}, item {at}", item
+
+
+def _files(paths: list[str]) -> Iterator[tuple[str, bytes]]:
+    for given in paths:
+        if given == "-":
+            yield "standard input", sys.stdin.buffer.read(MAX_BYTES + 1)
+            continue
+        path = Path(given)
+        try:
+            inside = sorted(path.iterdir()) if path.is_dir() else None
+            for file in (
+                [path] if inside is None else [f for f in inside if f.suffix in (".yaml", ".yml", ".json")]
+            ):
+                with file.open("rb") as opened:
+                    yield str(file), opened.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise Invalid("InvalidManifest", f"Cannot read {error.filename}: {error.strerror}") from None

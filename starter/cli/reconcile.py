@@ -1,0 +1,120 @@
+"""`perdure reconcile` and `perdure restart`."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFailedError
+from temporalio.service import RPCError
+
+from resources import keys
+from resources.errors import Invalid
+from resources.plan import State
+from resources.protocol import Progress
+from starter.cli import options
+from starter.cli.options import Format
+from starter.cli.output import FAILED, colour_of, data, line, say
+from starter.cli.runs import failing_runs, target_of, terminate
+from starter.cli.session import Session, run, seconds
+from starter.cli.standing import PATIENCE
+from starter.routes import Target
+from starter.signals import Signaller
+
+app = typer.Typer()
+
+# Waiting longer would not help: each of these needs a person.
+_HOPELESS = (State.BLOCKED, State.FROZEN)
+
+
+@app.command(epilog="Example: `perdure reconcile mirrorpeer east-west --timeout 2m`")
+def reconcile(
+    kind: options.Kind,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    timeout: options.Timeout = "30m",
+    output: options.Output = Format.TABLE,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Look at an object now and follow its progress. Succeeds only if it becomes ready."""
+    patience = seconds(timeout)
+
+    async def command(session: Session) -> Progress:
+        managed, client = await session.one(kind, name), await session.temporal()
+        await Signaller(client, session.settings).wake(Target.of(managed.system, managed.ref))
+        say(f"Signalled {managed}")
+        follower = _Follower(client, managed.workflow_id)
+        try:
+            async with asyncio.timeout(patience):
+                await follower.follow()
+        except TimeoutError:
+            say(f"Gave up after {timeout}. The workflow carries on.", "yellow")
+        last = follower.last
+        if output is Format.TABLE:
+            line(f"{managed} is {last.state}: {last.message or last.reason}", colour_of(last.state))
+        else:
+            data(last.model_dump(mode="json", include={"state", "reason", "message"}), output)
+        return last
+
+    last = run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
+    raise typer.Exit(0 if last.state is State.READY and not last.step else FAILED)
+
+
+class _Follower:
+    def __init__(self, client: Client, workflow_id: str) -> None:
+        self.last = Progress(message="No worker has answered. Try `perdure doctor`.")
+        self._handle = client.get_workflow_handle(workflow_id)
+        self._said = ""
+
+    async def follow(self) -> None:
+        """A query is answered only after the signal before it, so no answer here is from an earlier look."""
+        while True:
+            status = (await self._handle.describe()).status
+            with suppress(RPCError, WorkflowQueryFailedError):
+                self.last = await self._handle.query(keys.QUERY, result_type=Progress, rpc_timeout=PATIENCE)
+                if not self.last.step and self.last.state in (State.READY, *_HOPELESS):
+                    return
+                if status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+                    return
+            doing = self.last.step or self.last.message
+            if doing not in (self._said, "", "Observe and plan"):
+                say(f"{'►' if self.last.step else '◎'} {doing}", colour_of(self.last.state))
+                self._said = doing
+            await asyncio.sleep(0.25)
+
+
+@app.command(epilog="Examples: `perdure restart --failing`, `perdure restart akscluster prod -n team-a`")
+def restart(
+    kind: options.AnyKind = None,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    failing: Annotated[
+        bool, typer.Option("--failing", help="Every run whose workflow task keeps failing.")
+    ] = False,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """End an object's run and start another from the cluster's state.
+
+    For a run that no worker can replay, as after a rollback. Nothing is lost but that run's back-off.
+    """
+    if failing == bool(kind):
+        raise Invalid("InvalidFlag", "Name one object, or pass --failing.")
+
+    async def command(session: Session) -> None:
+        client = await session.temporal()
+        if kind:
+            managed = await session.one(kind, name)
+            targets = [Target.of(managed.system, managed.ref)]
+        else:
+            targets = [target for run in await failing_runs(client) if (target := target_of(run))]
+        signaller = Signaller(client, session.settings)
+        for target in targets:
+            await terminate(client, target.workflow_id, "perdure restart")
+            await signaller.wake(target)
+            line(f"{target.workflow_id} restarted")
+        if not targets:
+            say("No workflow task keeps failing.")
+
+    run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)

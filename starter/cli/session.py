@@ -1,0 +1,219 @@
+"""What a command works with: the hub, Temporal if it is there, and the objects that the user named."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import structlog
+
+from clients.kube import Kube, hub_connection
+from clients.kube.brake import brake_data
+from clients.kube.lease import systems_if_live
+from resources import keys, registry
+from resources.errors import Blocked, Fault, Invalid, Passing
+from resources.objects import CONFIG_MAP, LEASE, Kind, Obj, dig
+from resources.protocol import Ref
+from resources.settings import Config, parse_seconds
+from resources.system import System
+from starter.cli.output import say
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+T = TypeVar("T")
+
+_CONNECT_TIMEOUT = 8
+
+
+@dataclass(frozen=True)
+class Managed:
+    """One workflow's object. Only a reflector can have several: the Secrets for its cluster ID."""
+
+    system: System
+    ref: Ref
+    objects: list[Obj]
+
+    @property
+    def workflow_id(self) -> str:
+        return self.system.workflow_id(self.ref)
+
+    def __str__(self) -> str:
+        return self.system.title(self.ref)
+
+
+def all_systems() -> list[System]:
+    return [registry.system(name) for name in registry.NAMES]
+
+
+def system_named(word: str) -> System:
+    wanted = word.lower().replace("-", "_")
+    for system in all_systems():
+        kind = system.workflow_type.lower()
+        if wanted in (system.name, kind, f"{kind}s", *(alias.replace("-", "_") for alias in system.aliases)):
+            return system
+    kinds = ", ".join(system.workflow_type.lower() for system in all_systems())
+    raise Invalid("UnknownKind", f"There is no kind {word!r}. Choose from {kinds}.")
+
+
+def systems_named(words: list[str] | None) -> list[System]:
+    return [system_named(word) for word in words] if words and words != ["all"] else all_systems()
+
+
+def seconds(text: str) -> float:
+    try:
+        return float(str(parse_seconds(text)))
+    except ValueError as error:
+        raise Invalid("InvalidFlag", f"--timeout is wrong: {error}") from None
+
+
+class Session:
+    def __init__(self, config: Config, kube: Kube, namespace: str | None) -> None:
+        self.config = config
+        self.settings = config.core
+        self.kube = kube
+        self.namespace = namespace or kube.connection.namespace
+        self._client: Client | None = None
+
+    async def temporal(self) -> "Client":
+        from temporalio.runtime import Runtime, TelemetryConfig
+
+        from clients import temporal
+
+        if self._client is None:
+            try:
+                async with asyncio.timeout(_CONNECT_TIMEOUT):
+                    self._client = await temporal.connect(
+                        self.settings, Runtime(telemetry=TelemetryConfig(None))
+                    )
+            except (Passing, TimeoutError) as error:
+                message = f"Cannot reach Temporal at {temporal.address(self.settings)}: "
+                raise Passing("TemporalUnreachable", message + (str(error) or "no answer in time")) from None
+        return self._client
+
+    async def temporal_if_up(self, otherwise: str) -> "Client | None":
+        try:
+            return await self.temporal()
+        except Passing as error:
+            say(f"{error.message}. {otherwise}", "yellow")
+            return None
+
+    async def brake(self) -> dict[str, str]:
+        return brake_data(
+            await self.kube.get(CONFIG_MAP, keys.FREEZE_CONFIG_MAP, self.settings.pod_namespace)
+        )
+
+    async def watched_systems(self) -> set[str]:
+        """The systems that a live watcher says it runs."""
+        leases = await self.kube.items(LEASE, self.settings.pod_namespace, labels=keys.WATCHER_LABEL)
+        return {name for lease in leases for name in systems_if_live(lease)}
+
+    def parse(self, kind: str, name: str | None) -> tuple[System, Ref | None]:
+        """From `KIND [NAME]`, `KIND/NAME`, or a workflow ID."""
+        word, *rest = kind.split("/")
+        system, parts = system_named(word), [*rest, *([name] if name is not None else [])]
+        if not parts:
+            return system, None
+        if not all(parts) or len(parts) > 1 + system.namespaced:
+            raise Invalid("InvalidName", f"Name one object, as in `{system.workflow_type.lower()} NAME`.")
+        namespace = parts[0] if len(parts) == 2 else self.namespace
+        return system, Ref(name=parts[-1], namespace=namespace if system.namespaced else None)
+
+    def parse_one(self, kind: str, name: str | None) -> tuple[System, Ref]:
+        system, ref = self.parse(kind, name)
+        if ref is None:
+            word = system.workflow_type.lower()
+            raise Invalid("InvalidName", f"Which {system.workflow_type}? `perdure get {word} -A` lists them.")
+        return system, ref
+
+    async def every(self, system: System, namespace: str | None = None) -> list[Managed]:
+        found = await self.kube.items(
+            system.kind, namespace if system.namespaced else None, labels=system.label_selector
+        )
+        grouped: dict[Ref, list[Obj]] = defaultdict(list)
+        for obj in sorted(found, key=lambda each: dig(each, "metadata", "creationTimestamp") or ""):
+            if ref := system.ref_of(obj):
+                grouped[ref].append(obj)
+        return [Managed(system, ref, grouped[ref]) for ref in sorted(grouped, key=str)]
+
+    async def find(self, system: System, ref: Ref) -> Managed | None:
+        if system.label_selector:
+            return next((each for each in await self.every(system, ref.namespace) if each.ref == ref), None)
+        obj = await self.kube.get(system.kind, ref.name, ref.namespace)
+        return Managed(system, ref, [obj]) if obj else None
+
+    async def one(self, kind: str, name: str | None) -> Managed:
+        system, ref = self.parse_one(kind, name)
+        if found := await self.find(system, ref):
+            return found
+        raise missing(system, ref)
+
+    async def annotate(self, managed: Managed, annotations: dict[str, str | None]) -> None:
+        for obj in managed.objects:
+            await self.change(managed.system.kind, obj, lambda _: {"metadata": {"annotations": annotations}})
+
+    async def change(self, kind: Kind, obj: Obj, change: Callable[[Obj], Obj | None]) -> None:
+        """Patch this object, and not a namesake that has taken its place."""
+        metadata = obj["metadata"]
+        await self.kube.modify(
+            kind,
+            metadata["name"],
+            metadata.get("namespace"),
+            lambda fresh: change(fresh) if fresh["metadata"]["uid"] == metadata["uid"] else None,
+        )
+
+
+def missing(system: System, ref: Ref) -> Fault:
+    word = system.workflow_type.lower()
+    return Blocked("NotFound", f"There is no {system.title(ref)}. `perdure get {word} -A` lists them.")
+
+
+def run(
+    command: Callable[[Session], Awaitable[T]],
+    *,
+    context: str | None,
+    kubeconfig: str | None,
+    namespace: str | None = None,
+    pod_namespace: str | None = None,
+) -> T:
+    async def connected() -> T:
+        flags = {
+            "PERDURE_CONTEXT": context,
+            "PERDURE_KUBECONFIG": kubeconfig,
+            "PERDURE_POD_NAMESPACE": pod_namespace,
+        }
+        config = Config(flags)
+        async with Kube(await hub_connection(config.core.kubeconfig, config.core.context)) as kube:
+            return await command(Session(config, kube, namespace))
+
+    # Standard output is for data alone.
+    structlog.configure(
+        processors=[_to_stderr], wrapper_class=structlog.make_filtering_bound_logger("warning")
+    )
+    try:
+        return asyncio.run(connected())
+    except Exception as error:
+        if type(error).__name__ != "RPCError":
+            raise
+        from clients.temporal import cause
+
+        raise Passing("TemporalUnreachable", f"A call to Temporal failed: {cause(error)}") from None
+
+
+def _to_stderr(logger: object, method: str, event: Mapping[str, Any]) -> Any:
+    say(": ".join(map(str, event.values())), "yellow")
+    raise structlog.DropEvent
+
+
+def names_for_completion(params: Mapping[str, Any]) -> list[str]:
+    async def names(session: Session) -> list[str]:
+        async with asyncio.timeout(3):
+            found = await session.every(system_named(params.get("kind") or ""), session.namespace)
+        return [each.ref.name for each in found]
+
+    try:
+        where = {key: params.get(key) for key in ("context", "kubeconfig", "namespace")}
+        return run(names, **where)
+    except (Fault, TimeoutError):
+        return []

@@ -1,0 +1,145 @@
+"""`perdure suspend`, `resume`, `rotate`, `freeze` and `thaw`. They need only Kubernetes."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from clients.kube import Conflict
+from resources import gates, keys, registry
+from resources.errors import Invalid
+from resources.objects import CONFIG_MAP, Obj, dig
+from resources.system import System
+from starter.cli import options
+from starter.cli.output import line, say
+from starter.cli.session import Session, run, systems_named
+
+app = typer.Typer()
+
+Reason = Annotated[str, typer.Option("--reason", help="Why. Whoever looks next will read it.")]
+
+
+@app.command(epilog='Example: `perdure suspend akscluster prod --reason "incident 4711"`')
+def suspend(
+    kind: options.Kind,
+    name: options.Name = None,
+    reason: Reason = "",
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Stop all work on one object, its deletion included, once the step under way has ended."""
+
+    async def command(session: Session) -> None:
+        managed = await session.one(kind, name)
+        await session.annotate(managed, {keys.SUSPENDED: reason or "no reason given"})
+        line(f"{managed} suspended")
+
+    run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
+
+
+@app.command(epilog="Example: `perdure resume akscluster prod`")
+def resume(
+    kind: options.Kind,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Carry on with an object that was suspended, or that Perdure gave up to another writer."""
+
+    async def command(session: Session) -> None:
+        managed = await session.one(kind, name)
+        await session.annotate(managed, {keys.SUSPENDED: None, keys.CONTESTED: None})
+        line(f"{managed} resumed")
+        if annotation := managed.system.paused_by(managed.objects[0]):
+            say(f"It is still paused by {annotation}, which is not Perdure's to remove.", "yellow")
+
+    run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
+
+
+@app.command(epilog="Example: `perdure rotate akscluster prod && perdure reconcile akscluster prod`")
+def rotate(
+    kind: options.Kind,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Give an AKS cluster's service principal a new password. Azure reimages every node."""
+
+    async def command(session: Session) -> None:
+        managed = await session.one(kind, name)
+        if problem := managed.system.cannot_rotate(managed.objects[0]):
+            raise Invalid("NoPassword", f"{managed} has no password to rotate: {problem}.")
+        await session.annotate(managed, {keys.ROTATE: datetime.now(UTC).isoformat()})
+        line(f"{managed} will get a new password")
+        say(f"Azure will reimage its nodes. Follow it with `perdure reconcile {managed.workflow_id}`.")
+
+    run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
+
+
+@app.command(epilog='Examples: `perdure freeze --reason "restoring a backup"`, `perdure freeze akscluster`')
+def freeze(
+    kinds: options.Kinds = None,
+    reason: Reason = "",
+    pod_namespace: options.OwnNamespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Stop all writes within seconds, hub-wide or for some systems. Changes made meanwhile are not lost."""
+    systems = systems_named(kinds)
+
+    async def command(session: Session) -> None:
+        await set_brake(session, systems, reason or "no reason given")
+        line(f"Frozen: {_names(systems)}")
+
+    run(command, context=context, kubeconfig=kubeconfig, pod_namespace=pod_namespace)
+
+
+@app.command(epilog="Examples: `perdure thaw`, `perdure thaw reflector`")
+def thaw(
+    kinds: options.Kinds = None,
+    pod_namespace: options.OwnNamespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Undo `freeze`. Every object of the thawed systems is looked at again."""
+    thawed = {system.name for system in systems_named(kinds)}
+
+    def change(brake: Obj) -> Obj:
+        # Thawing part of a hub-wide freeze leaves the rest frozen, each under its own name.
+        reasons = {name: gates.freeze_reason(brake.get("data") or {}, name) for name in registry.NAMES}
+        return {"data": {keys.FREEZE_ALL: None, **reasons, **dict.fromkeys(thawed)}}
+
+    async def command(session: Session) -> None:
+        brake = await session.kube.modify(
+            CONFIG_MAP, keys.FREEZE_CONFIG_MAP, session.settings.pod_namespace, change
+        )
+        line(f"Thawed: {_names(systems_named(kinds))}")
+        if still := dig(brake, "data"):
+            say(f"Still frozen: {', '.join(still)}", "yellow")
+
+    run(command, context=context, kubeconfig=kubeconfig, pod_namespace=pod_namespace)
+
+
+async def set_brake(session: Session, systems: list[System], reason: str) -> None:
+    names = [keys.FREEZE_ALL] if len(systems) == len(registry.NAMES) else [system.name for system in systems]
+    data, namespace = {"data": dict.fromkeys(names, reason)}, session.settings.pod_namespace
+    # A backup must not bring an old freeze back, nor overwrite the one made for its own restore.
+    labels = {"velero.io/exclude-from-backup": "true"}
+    try:
+        await session.kube.create(
+            CONFIG_MAP, CONFIG_MAP.new(keys.FREEZE_CONFIG_MAP, namespace, labels=labels) | data
+        )
+    except Conflict:
+        await session.kube.modify(CONFIG_MAP, keys.FREEZE_CONFIG_MAP, namespace, lambda _: data)
+    if not await session.watched_systems():
+        say(
+            f"No live watcher was found in {namespace}. If Perdure runs elsewhere, pass --pod-namespace.",
+            "yellow",
+        )
+
+
+def _names(systems: list[System]) -> str:
+    return "all systems" if len(systems) == len(registry.NAMES) else ", ".join(each.name for each in systems)

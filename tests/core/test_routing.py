@@ -1,0 +1,139 @@
+"""From a change to a signal: the graph of links, and the outbox."""
+
+import asyncio
+import copy
+
+import pytest
+
+from resources import keys
+from resources.objects import LAST_APPLIED
+from resources.settings import Config
+from starter.routes import Link, Target, primary
+from starter.watcher.graph import Graph
+from starter.watcher.outbox import Outbox, Urgency
+from tests.core.test_kube import until
+from tests.core.widget import SYSTEM, WIDGET
+
+A, B, C = (Target("widget", "Widget", name, "ns") for name in "abc")
+
+
+def test_a_change_travels_through_other_objects_but_stops_at_a_workflow():
+    graph = Graph()
+    graph.update("a", None, Link("1", A, announces=("shared",), follows=("provider",)))
+    graph.update("b", None, Link("1", B, follows=("shared",)))
+    provider = Link("1", announces=("provider",), follows=("secret",))
+    graph.update("provider", None, provider)
+    assert graph.update("secret", None, Link("1", announces=("secret",))) == {A}
+
+    graph.update("provider", provider, Link("2", announces=("provider",), follows=("other",)))
+    assert graph.update("secret", Link("1", announces=("secret",)), None) == set()
+
+
+def test_both_the_old_and_the_new_topic_are_woken():
+    graph = Graph()
+    for target in (A, B, C):
+        graph.update(target.name, None, Link("1", target, follows=(target.name,)))
+    assert graph.update("machine", Link("1", announces=("a",)), Link("2", announces=("b",))) == {A, B}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "wakes"),
+    [
+        ({"resourceVersion": "2"}, False),
+        ({"annotations": {keys.STATE: "{}", LAST_APPLIED: "{}"}}, False),
+        ({"annotations": {keys.SUSPENDED: ""}}, True),
+        ({"finalizers": []}, True),
+        ({"finalizers": [SYSTEM.finalizer, "theirs"]}, True),
+        ({"generation": 2}, True),
+        ({"uid": "another"}, True),
+        ({"labels": {"a": "b"}}, True),
+        ({"deletionTimestamp": "2026-01-01T00:00:00Z"}, True),
+    ],
+)
+def test_only_other_peoples_changes_to_a_primary_wake_it(metadata, wakes):
+    before = WIDGET.new("a", "ns", uid="one", generation=1, finalizers=[SYSTEM.finalizer])
+    after = {**copy.deepcopy(before), "status": {"phase": "Changed"}}
+    after["metadata"].update(metadata)
+    old, new = (primary(SYSTEM, each, Config()) for each in (before, after))
+    assert Graph().update("a", old, new) == ({A} if wakes else set())
+
+
+def test_adding_our_own_finalizer_wakes_nothing():
+    old, new = (
+        primary(SYSTEM, WIDGET.new("a", "ns", finalizers=each), Config()) for each in ([], [SYSTEM.finalizer])
+    )
+    assert Graph().update("a", old, new) == set()
+
+
+@pytest.fixture
+async def outbox():
+    tasks = []
+
+    def start(send, *puts, rate=1000):
+        made = Outbox(send, rate)
+        for put in puts:
+            made.put(*put)
+        tasks.append(asyncio.create_task(made.run()))
+        return made
+
+    yield start
+    for task in tasks:
+        task.cancel()
+
+
+async def test_a_burst_is_merged_and_a_stalled_workflow_blocks_no_other(outbox):
+    sent, unstuck = [], asyncio.Event()
+
+    async def send(target):
+        sent.append(target)
+        if target == A:
+            await unstuck.wait()
+        return True
+
+    box = outbox(send, (A,))
+    await until(lambda: sent)
+    for _ in range(100):
+        box.put(A)
+    box.put(B)
+    await until(lambda: B in sent)
+    assert sent == [A, B]
+    unstuck.set()
+    await until(lambda: not len(box) and len(sent) > 2)
+    assert sent == [A, B, A]
+
+
+async def test_changes_go_before_unsettled_objects_and_those_before_the_rest(outbox):
+    sent = []
+
+    async def send(target):
+        sent.append(target)
+        return True
+
+    outbox(send, (A, Urgency.SETTLED), (B, Urgency.UNSETTLED), (C, Urgency.SETTLED), (C, Urgency.CHANGED))
+    await until(lambda: len(sent) == 3)
+    assert sent == [C, B, A]
+
+
+async def test_a_sweep_is_paced_and_a_change_does_not_wait_for_it(outbox):
+    sent = []
+
+    async def send(target):
+        sent.append(target)
+        return True
+
+    box = outbox(send, (A, Urgency.SETTLED), (B, Urgency.SETTLED), rate=0.001)
+    await until(lambda: sent)
+    box.put(C)
+    await until(lambda: C in sent)
+    assert sent == [A, C]
+
+
+async def test_a_change_is_held_until_it_has_been_delivered(outbox):
+    answers = [False, False, True]
+
+    async def send(target):
+        return answers.pop(0)
+
+    box = outbox(send, (A,))
+    await until(lambda: not answers)
+    assert len(box) == 0
