@@ -16,9 +16,9 @@ _SETTINGS_HEAD = """\
 
 # Settings
 
-Each setting is an environment variable and a flag of `perdure run`, `worker` and `watch`: `PERDURE_TASK_QUEUE`
-is `--task-queue`. The flag wins. Give workers and watchers the same settings. The other commands read the
-variables, so export the task queue and `POD_NAMESPACE` for them if yours differ from the defaults.
+Each setting is an environment variable and a flag of `perdure run`, `worker` and `watch`:
+`PERDURE_TASK_QUEUE` is `--task-queue`. The flag wins. Give workers and watchers the same settings. The other
+commands read the variables, so export the task queue and `POD_NAMESPACE` for them if yours differ.
 
 Lists are comma-separated. Durations are seconds, or written as `90s`, `5m`, `1h30m` or `30d`. A wrong value
 stops the start with a line that names it.

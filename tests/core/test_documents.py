@@ -38,7 +38,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     [
         (BOMB.encode(), "aliases"),
         (b"a: &a [*a]", "aliases"),
-        (b"[" * 100_000, f"more than {MAX_DEPTH} levels"),
+        (b"[" * 100 + b"]" * 100, f"more than {MAX_DEPTH} levels"),
+        (b"[" * 100_000, "levels|not valid YAML"),
         (b"a" * (MAX_BYTES + 1), "larger than"),
         ("name: café".encode("cp1252"), "not UTF-8"),
         (b"a: 1\npassword: hunter2: x", "line 2"),

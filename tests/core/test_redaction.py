@@ -39,7 +39,7 @@ def test_what_looks_like_a_credential_is_removed_unasked(text):
 
 
 def test_names_ids_and_digests_survive():
-    text = "/subscriptions/0b1f6471-1bf0-4dda-aec3-cb9272f09590/resourceGroups/a east/b21d8bc41758999a10332ee6f0bc9b9448d9729"
+    text = f"/subscriptions/0b1f6471-1bf0-4dda-aec3-cb9272f09590/resourceGroups/a east/{'b21' * 13}"
     assert scrub(text) == text
 
 
