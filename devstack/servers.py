@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from devstack import probes
+from devstack.azure import operator_env
 from devstack.kube import Kube
 from devstack.plugin import Site
 from devstack.process import Server
@@ -105,7 +106,9 @@ def garbage_collector(programs: Path, kubeconfig: Path) -> Server:
 
 
 def azure(site: Site) -> Server:
-    site.export(PERDURE_DEV_AZURE_URL=site.azure_url, PERDURE_AZURE_ENDPOINTS=site.azure_url)
+    site.export(PERDURE_DEV_AZURE_URL=site.azure_url)
+    # Credentials that name no endpoint must reach the stand-in, not Microsoft. A plug-in's own value stands.
+    site.env = operator_env(site.azure_url) | site.env
     argv: list[str | Path] = [
         *(sys.executable, "-P", "-m", "devstack.azure"),
         *("--port", str(site.azure_port), "--cert", site.tls.cert, "--key", site.tls.key),
