@@ -1,0 +1,1 @@
+"""The side effects of an AKS cluster's life."""

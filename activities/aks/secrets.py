@@ -1,0 +1,137 @@
+"""The two Secrets of a cluster. Their values never leave the activity that reads or writes them."""
+
+from dataclasses import dataclass, field
+
+from activities.aks.access import Access, clock, record_of
+from activities.driver import Subject
+from resources.aks import kubeconfig, names, passwords
+from resources.aks.actions import AttachSecret, DeleteSecret, WriteConnection
+from resources.aks.facts import SecretState, Stored
+from resources.aks.models import CLUSTER
+from resources.aks.ownership import SECRET_OWNER, is_owner_reference, owns_secret
+from resources.aks.record import Published
+from resources.azure.models import Application
+from resources.documents import decode_text
+from resources.errors import Invalid, Outdated
+from resources.keys import PREFIX
+from resources.objects import (
+    SECRET,
+    Obj,
+    annotations_of,
+    encode_data,
+    owners_of,
+    parse_time,
+    secret_data,
+    uid_of,
+)
+from resources.redaction import protect
+
+PASSWORD_KEY, ID_KEY = "clientSecret", "keyId"
+APPLICATION, ISSUED = PREFIX + "application", PREFIX + "issued"
+REPLACES, REQUEST = PREFIX + "replaces", PREFIX + "rotation-request"
+
+
+@dataclass(frozen=True)
+class Held:
+    """One of the cluster's Secrets as it was read, which is what any write to it is conditional on."""
+
+    driver: Access
+    subject: Subject
+    name: str
+    secret: Obj | None = field(repr=False)
+
+    @classmethod
+    async def read(cls, driver: Access, subject: Subject, name: str | None = None) -> "Held":
+        """Without a name, the Secret that holds the password."""
+        name = name or names.principal_secret(subject.ref.name)
+        return cls(driver, subject, name, await driver.kube.get(SECRET, name, subject.ref.namespace))
+
+    @property
+    def ours(self) -> Obj:
+        """Empty if it is absent or somebody else's."""
+        return self.secret if self.secret and owns_secret(self.subject.ref.name, self.secret) else {}
+
+    @property
+    def state(self) -> SecretState:
+        return SecretState(
+            name=self.name,
+            exists=self.secret is not None,
+            ours=bool(self.ours),
+            attached=any(each.get("uid") == uid_of(self.subject.obj) for each in owners_of(self.ours)),
+            fingerprint=kubeconfig.fingerprint(secret_data(self.ours)),
+        )
+
+    @property
+    def password(self) -> str:
+        value = _text(secret_data(self.ours).get(PASSWORD_KEY, b""))
+        protect(value)
+        return value
+
+    @property
+    def key(self) -> str:
+        return _text(secret_data(self.ours).get(ID_KEY, b""))
+
+    def stored(self, application: Application) -> Stored | None:
+        """None unless it holds a password of this application."""
+        said, value = annotations_of(self.ours), self.password
+        key = self.key or passwords.identify(application, value)
+        listed = next((each for each in application.passwords if each.key_id == key), None)
+        fits = value.startswith(listed.hint) if listed else said.get(APPLICATION) == application.id
+        if not (value and key and fits):
+            return None
+        return Stored(key, parse_time(said.get(ISSUED)), said.get(REPLACES, ""), said.get(REQUEST, ""))
+
+    def check_free(self) -> None:
+        if self.state.foreign:
+            raise Outdated(f"Somebody else has made Secret {self.name}")
+
+    async def write(self, data: dict[str, bytes], annotations: dict[str, str] | None = None) -> None:
+        """Set these keys and our marks, keep all else, and write nothing if that changes nothing."""
+        self.check_free()
+        kube, ref, secret = self.driver.kube, self.subject.ref, self.secret
+        annotations = {SECRET_OWNER: ref.name, **(annotations or {})}
+        owner = CLUSTER.owner_reference(ref.name, uid_of(self.subject.obj))
+        if secret is None:
+            head = SECRET.new(self.name, ref.namespace, annotations=annotations, ownerReferences=[owner])
+            await kube.create(SECRET, {**head, "type": "Opaque", "data": encode_data(data)})
+            return
+        metadata: Obj = {"annotations": annotations}
+        if not self.state.attached:
+            others = [each for each in owners_of(secret) if not is_owner_reference(each, ref.name)]
+            metadata["ownerReferences"] = [*others, owner]
+        elif (
+            data.items() <= secret_data(secret).items()
+            and annotations.items() <= annotations_of(secret).items()
+        ):
+            return
+        await kube.patch(SECRET, secret, {"metadata": metadata, "data": encode_data(data)})
+
+
+def _text(raw: bytes) -> str:
+    try:
+        return decode_text(raw, "The value").strip()
+    except Invalid:
+        return ""
+
+
+async def write_connection(driver: Access, subject: Subject, action: WriteConnection) -> None:
+    session, record = await driver.open(subject), record_of(subject)
+    data = kubeconfig.connection_data(
+        await session.clusters.admin_kubeconfig(record.group, record.name), record.name
+    )
+    protect(data["clientKey"])
+    await (await Held.read(driver, subject, action.secret)).write(data)
+    published = Published(name=action.secret, digest=kubeconfig.fingerprint(data), at=clock(subject))
+    await driver.amend(subject, published=published)
+
+
+async def attach_secret(driver: Access, subject: Subject, action: AttachSecret) -> None:
+    held = await Held.read(driver, subject, action.secret)
+    if held.ours:
+        await held.write({})
+
+
+async def delete_secret(driver: Access, subject: Subject, action: DeleteSecret) -> None:
+    held = await Held.read(driver, subject, action.secret)
+    if held.ours and action.secret != names.principal_secret(subject.ref.name):
+        await driver.kube.delete(SECRET, held.ours)

@@ -1,0 +1,1 @@
+"""AKS clusters: their models, their marks of ownership, and the pure planner."""

@@ -1,0 +1,174 @@
+"""All that the planner knows. Each pass reads only what its stage needs, and the rest keeps its default."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from resources.aks import names
+from resources.aks.memo import Memo, Trouble
+from resources.aks.models import ADOPT, ClusterSpec
+from resources.aks.ownership import PASSWORD_TAG, Owner, tag
+from resources.aks.record import Grant, Record, Write, seconds_left
+from resources.aks.settings import AKSSettings
+from resources.azure.models import Application, Cluster, Pool, Principal
+from resources.keys import ROTATE
+from resources.objects import Obj, annotations_of, digest, generation_of, is_deleting, name_of, namespace_of
+
+
+@dataclass(frozen=True)
+class Original:
+    """The ids in the status of an object that Crossplane made. Anyone who can edit status can write them."""
+
+    cluster_name: str
+    provider_id: str
+    application: str
+    principal: str
+
+    @classmethod
+    def of(cls, obj: Obj) -> "Original | None":
+        status = obj.get("status") or {}
+        ids = [status.get(key) for key in ("clusterName", "providerID", "appObjectID", "servicePrincipalID")]
+        return cls(*ids) if all(ids) else None
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """Azure agrees that the original's cluster, application and principal belong together."""
+
+    application: Application
+    principal: Principal
+    knows_password: bool  # The password in the object's own Secret signs in as that application.
+    key: str  # That password's id, if it can be told.
+
+
+@dataclass(frozen=True)
+class SecretState:
+    name: str = ""
+    exists: bool = False
+    ours: bool = False
+    attached: bool = False  # Its owner reference has the object's present UID.
+    fingerprint: str = ""
+
+    @property
+    def foreign(self) -> bool:
+        return self.exists and not self.ours
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The application's password that the Secret holds."""
+
+    key: str
+    issued: datetime | None = None
+    replaces: str = ""
+    request: str = ""
+
+
+@dataclass
+class Facts:
+    obj: Obj
+    spec: ClusterSpec
+    record: Record  # As stored, or else as it would be.
+    now: datetime
+    settings: AKSSettings
+    memo: Memo = field(default_factory=Memo)
+
+    cluster: Cluster | None = None
+    operation_runs: bool = False  # Ours still runs, although the cluster's state is a final one.
+    operation_failure: Trouble | None = None
+    confirmed: Confirmed | None = None
+
+    # Only ever what carries our mark.
+    application: Application | None = None
+    principal: Principal | None = None
+    deleted_application: Application | None = None
+    deleted_principals: list[Principal] = field(default_factory=list)
+    assigned: bool = False  # Our assignment for `grant` exists.
+
+    password_secret: SecretState = SecretState()
+    stored: Stored | None = None
+    connection_secret: SecretState = SecretState()
+
+    @property
+    def name(self) -> str:
+        return name_of(self.obj)
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.obj) or ""
+
+    @property
+    def generation(self) -> int:
+        return generation_of(self.obj)
+
+    @property
+    def deleting(self) -> bool:
+        return is_deleting(self.obj)
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.namespace, self.name, self.record.key)
+
+    @property
+    def ours(self) -> Cluster | None:
+        return self.cluster if self.cluster and self.owner.has_cluster(self.cluster) else None
+
+    @property
+    def pool(self) -> Pool | None:
+        """The pool that the spec describes. An adopted cluster may call it something else."""
+        pools = self.cluster.pools if self.cluster else ()
+        named = [each for each in pools if each.name == names.POOL]
+        return next(iter(named or [each for each in pools if each.mode == "System"]), None)
+
+    @property
+    def password_in_use(self) -> str:
+        """Empty where the cluster has no password, or one that is not ours to manage."""
+        cluster = self.ours
+        return tag(cluster, PASSWORD_TAG) if cluster and cluster.client_id != "msi" else ""
+
+    @property
+    def rotation_request(self) -> str:
+        """A digest, since an annotation may be far longer than a tag."""
+        token = self.asked(ROTATE)
+        return digest(token) if token else ""
+
+    @property
+    def wanted_grant(self) -> Grant | None:
+        managed = self.ours and self.ours.client_id == "msi" and self.ours.identity_principal_id
+        principal = managed or (self.principal.id if self.principal else None)
+        scope = self.spec.vnet_subnet_id
+        return Grant(scope=scope, principal=principal) if principal and names.is_subnet(scope) else None
+
+    @property
+    def grant(self) -> Grant | None:
+        """The one to look for. A record from an old backup may not know of it."""
+        return self.record.grant or self.wanted_grant
+
+    @property
+    def resting(self) -> float:
+        """What is left of the pause that Azure asked for when it accepted our operation."""
+        started = self.memo.operation
+        return self.left(started.at, started.retry_after) if started else 0
+
+    @property
+    def busy(self) -> bool:
+        return self.operation_runs or bool(self.cluster and self.cluster.outcome == "Running")
+
+    def asked(self, annotation: str) -> str:
+        return annotations_of(self.obj).get(annotation, "").strip()
+
+    def left(self, since: datetime | None, span: float) -> float:
+        return seconds_left(since, span, self.now)
+
+    def unsettled(self, *writes: Write) -> float:
+        """For how much longer one of these writes, whose reply never came, might yet take effect."""
+        sent = [self.record.unconfirmed.get(each) for each in writes]
+        return max(self.left(each, self.settings.settle_time) for each in sent)
+
+
+def target_name(obj: Obj) -> str:
+    """The Azure name that the object asks for."""
+    asked = annotations_of(obj).get(ADOPT, "").strip()
+    if asked and asked != "true":
+        return asked
+    original = Original.of(obj)
+    return original.cluster_name if original else names.cluster_name(name_of(obj))

@@ -1,0 +1,55 @@
+"""The connection Secret's data, from the admin kubeconfig that Azure hands out."""
+
+import base64
+
+from resources.documents import load_yaml
+from resources.errors import Invalid, Passing
+from resources.objects import dig, digest
+
+KEYS = ("endpoint", "clusterCA", "clientCert", "clientKey", "kubeconfig")
+
+
+def connection_data(kubeconfig: bytes, cluster: str) -> dict[str, bytes]:
+    """Nothing that a user could edit mends a bad kubeconfig, so every fault here is a passing one."""
+    what = f"Azure's kubeconfig for cluster {cluster}"
+    try:
+        document = load_yaml(kubeconfig, what)
+    except Invalid:
+        raise _unreadable(f"{what} is not a YAML document of ordinary size") from None
+
+    def entry(kind: str, *names: object) -> object:
+        listed = dig(document, f"{kind}s")
+        entries = listed if isinstance(listed, list) else []
+        for name in names:
+            for each in entries:
+                if isinstance(name, str) and dig(each, "name") == name:
+                    return dig(each, kind)
+        raise _unreadable(f"{what} has no {kind} for it")
+
+    def text(parent: object, key: str, *, encoded: bool = True) -> bytes:
+        value = dig(parent, key)
+        try:
+            if isinstance(value, str) and value:
+                return base64.b64decode(value, validate=True) if encoded else value.encode()
+        except ValueError:
+            pass
+        raise _unreadable(f"{what} has no readable {key}")
+
+    context = entry("context", cluster, dig(document, "current-context"))
+    server, user = entry("cluster", dig(context, "cluster")), entry("user", dig(context, "user"))
+    return {
+        "endpoint": text(server, "server", encoded=False),
+        "clusterCA": text(server, "certificate-authority-data"),
+        "clientCert": text(user, "client-certificate-data"),
+        "clientKey": text(user, "client-key-data"),
+        "kubeconfig": kubeconfig,
+    }
+
+
+def fingerprint(data: dict[str, bytes]) -> str:
+    """Tells whether our keys are as we wrote them, without asking Azure."""
+    return digest([data.get(key, b"").hex() for key in KEYS])
+
+
+def _unreadable(message: str) -> Passing:
+    return Passing("UnreadableKubeconfig", message)

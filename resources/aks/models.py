@@ -1,0 +1,112 @@
+"""AKSCluster and Provider as they appear in Kubernetes."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from resources.keys import PREFIX, ROTATE
+from resources.objects import Kind
+from resources.schema import Schema
+from resources.status import Condition
+
+CLUSTER = Kind("compute.azure.crossplane.io/v1alpha1", "AKSCluster", "aksclusters")
+PROVIDER = Kind("azure.crossplane.io/v1alpha1", "Provider", "providers")
+FINALIZER = "finalizer.aks.compute.azure.crossplane.io"
+
+# Annotations that people set.
+RECREATE = PREFIX + "recreate"  # A new value allows a vanished cluster to be made again, empty.
+ADOPT = PREFIX + "adopt"  # The Azure name of an existing cluster.
+APPROVE = PREFIX + "approve-changes"  # "true" lets an adopted cluster be changed to match its spec.
+
+
+class Reference(Schema):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field("", description="The name of an object in the same namespace.")
+
+
+class ClusterSpec(Schema):
+    resource_group_name: str = Field(description="An existing resource group. Fixed once the cluster exists.")
+    location: str = Field(description="The Azure region. Fixed once the cluster exists.")
+    version: str = Field(description='The Kubernetes version, such as "1.36" or "1.36.2". An edit upgrades.')
+    node_vm_size: str = Field(
+        alias="nodeVMSize", description="The nodes' VM size. Fixed once the cluster exists."
+    )
+    dns_name_prefix: str = Field(
+        description="The start of the API server's host name. Fixed once the cluster exists."
+    )
+    node_count: int | None = Field(
+        None, ge=1, le=100, description="How many nodes to run; 1 if absent. An edit scales."
+    )
+    disable_rbac: bool | None = Field(
+        None, alias="disableRBAC", description="Turn Kubernetes RBAC off. Fixed once the cluster exists."
+    )
+    vnet_subnet_id: str = Field(
+        "",
+        alias="vnetSubnetID",
+        description="A subnet for the nodes, on which the cluster's identity becomes Network Contributor. "
+        "Fixed once the cluster exists.",
+    )
+    identity: Literal["ServicePrincipal", "ManagedIdentity"] | None = Field(
+        None,
+        description="What the cluster runs as; ServicePrincipal if absent. Fixed once the cluster exists.",
+    )
+    password_rotation: Literal["Automatic", "Manual"] | None = Field(
+        None,
+        description="Whether the principal's password is replaced ahead of its expiry, which reimages every "
+        "node. If absent, the operator's setting decides.",
+    )
+    provider_ref: Reference = Field(default_factory=Reference, description="The Provider to sign in with.")
+    connection_secret_ref: Reference = Field(
+        default_factory=Reference,
+        description="The Secret to write the cluster's credentials to; the object's own name if absent.",
+    )
+    reclaim_policy: Literal["Delete", "Retain"] = Field(
+        "Retain", description="Whether deleting this object deletes the cluster and its identity."
+    )
+    claim_ref: dict[str, Any] | None = Field(None, description="Kept for Crossplane's claim controller.")
+    class_ref: dict[str, Any] | None = Field(None, description="Kept for Crossplane's claim controller.")
+
+    @property
+    def nodes(self) -> int:
+        return self.node_count or 1
+
+    @property
+    def managed_identity(self) -> bool:
+        return self.identity == "ManagedIdentity"
+
+
+class ClusterStatus(Schema):
+    cluster_name: str = Field("", description="The cluster's name in Azure.")
+    state: str = Field("", description="Azure's provisioning state.")
+    provider_id: str = Field("", alias="providerID", description="The cluster's Azure resource id.")
+    endpoint: str = Field("", description="The API server's host name.")
+    version: str = Field("", description="The Kubernetes release that the control plane runs.")
+    node_count: int | None = Field(None, description="The size of the node pool in Azure.")
+    app_object_id: str = Field("", alias="appObjectID", description="The application's object id.")
+    service_principal_id: str = Field(
+        "", alias="servicePrincipalID", description="The object id of the principal that the cluster runs as."
+    )
+    password_expires: str = Field("", description="When the password that the cluster uses expires.")
+    last_rotation_request: str = Field("", description=f"The last value of {ROTATE} that was carried out.")
+    observed_generation: int | None = Field(None, description="The generation that this status is about.")
+    conditions: list[Condition] = Field(default_factory=list, description="Ready, Reconciling and Stalled.")
+    running_operation: str = Field("", description="Written by Crossplane, and left as it is.")
+    binding_phase: str = Field("", description="Written by Crossplane, and left as it is.")
+    original_conditions: list[dict[str, Any]] = Field(
+        default_factory=list, alias="Conditions", description="Written by Crossplane, and left as it is."
+    )
+
+
+class SecretKey(Schema):
+    name: str = Field(description="A Secret in the Provider's namespace.")
+    key: str = Field(description="The key that holds the output of `az ad sp create-for-rbac --sdk-auth`.")
+
+
+class ProviderSpec(Schema):
+    credentials_secret_ref: SecretKey
+    workload_identity: bool | None = Field(
+        None,
+        description="Sign in with Perdure's federated token, so that the credentials need no clientSecret. "
+        "The operator must allow it for this namespace.",
+    )

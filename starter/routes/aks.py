@@ -1,0 +1,38 @@
+"""What wakes a cluster: its own two Secrets, its Provider, and through that the Provider's Secret."""
+
+from functools import partial
+
+from clients.kube import Source
+from resources.aks.models import CLUSTER, PROVIDER
+from resources.aks.names import principal_secret
+from resources.aks.system import SYSTEM
+from resources.objects import SECRET, Obj, dig, digest, name_of, namespace_of, uid_of
+from resources.settings import Config
+from starter.routes import ALL_SECRETS, Link, Watch, by_name, primary, topic
+
+
+def watches(config: Config) -> list[Watch]:
+    return [
+        Watch(Source(CLUSTER), partial(_cluster, config)),
+        Watch(Source(PROVIDER), _provider),
+        Watch(ALL_SECRETS, by_name(SECRET)),
+    ]
+
+
+def _cluster(config: Config, cluster: Obj) -> Link | None:
+    name, namespace = name_of(cluster), namespace_of(cluster)
+    follows = (
+        topic(PROVIDER, dig(cluster, "spec", "providerRef", "name") or "", namespace),
+        topic(SECRET, dig(cluster, "spec", "connectionSecretRef", "name") or name, namespace),
+        topic(SECRET, principal_secret(name), namespace),
+    )
+    return primary(SYSTEM, cluster, config, follows=follows)
+
+
+def _provider(provider: Obj) -> Link:
+    namespace = namespace_of(provider)
+    return Link(
+        digest(uid_of(provider), provider.get("spec")),
+        announces=(topic(PROVIDER, name_of(provider), namespace),),
+        follows=(topic(SECRET, dig(provider, "spec", "credentialsSecretRef", "name") or "", namespace),),
+    )
