@@ -58,7 +58,7 @@ class Supervisor:
         shared = self._spawn(etcd, servers.temporal(site, self._programs), hub_server, remote_server)
         for preparation in preparing:
             preparation.result()
-        if any(each.uses_azure for each in plugins) or {"aks", "bootstrap_blob"} & set(self.systems):
+        if any(each.uses_azure for each in plugins):
             site.serve(servers.azure(site))
         start_all([*shared, *self._spawn(*site.servers)])
 

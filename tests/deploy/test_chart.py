@@ -101,6 +101,20 @@ def test_no_rule_has_a_wildcard():
         assert "*" not in json.dumps(role["rules"])
 
 
+def test_extra_rules_go_whole_to_the_worker_and_only_for_watching_to_the_watcher():
+    widgets = {"apiGroups": ["example.com"], "resources": ["widgets"], "verbs": ["list", "watch", "patch"]}
+    status = {"apiGroups": ["example.com"], "resources": ["widgets/status"], "verbs": ["update"]}
+    roles = rendered(
+        {"systems": {"reflector": {"enabled": True, "extraRules": [widgets, status]}}}, "ClusterRole"
+    )
+
+    def extra(name):
+        return [rule for rule in roles[name]["rules"] if rule["apiGroups"] == ["example.com"]]
+
+    assert extra("perdure-worker") == [widgets, status]
+    assert extra("perdure-watcher") == [{**widgets, "verbs": ["list", "watch"]}]
+
+
 def test_an_isolated_system_has_its_own_queue_and_pod_settings():
     own = {"replicas": 5, "extraEnv": [{"name": "ONLY_AKS", "value": "1"}]}
     systems = {"aks": {"enabled": True, "isolated": True, "worker": own}, "reflector": {"enabled": True}}

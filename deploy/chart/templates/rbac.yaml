@@ -6,8 +6,12 @@
   {{- range $kind, $more := $granted }}
     {{- $_ := set $rules $kind (concat (get $rules $kind) $more) }}
   {{- end }}
-  {{- if eq $component.role "worker" }}
-    {{- $_ := set $rules "ClusterRole" (concat $rules.ClusterRole (dig $part "extraRules" list $.Values.systems)) }}
+  {{- range $rule := dig $part "extraRules" list $.Values.systems }}
+    {{- if eq $component.role "worker" }}
+      {{- $_ := set $rules "ClusterRole" (append $rules.ClusterRole $rule) }}
+    {{- else if has "watch" $rule.verbs }}
+      {{- $_ := set $rules "ClusterRole" (append $rules.ClusterRole (set (deepCopy $rule) "verbs" (list "list" "watch"))) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 ---

@@ -1,0 +1,31 @@
+# Written by `make generate`. Do not edit.
+watcher:
+  ClusterRole:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [azuremachinepools]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools]
+    verbs: [get, list, watch]
+  - apiGroups: [core.giantswarm.io]
+    resources: [sparks]
+    verbs: [get, list, watch]
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, list, watch]
+  Role: []
+worker:
+  ClusterRole:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [azuremachinepools]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools]
+    verbs: [get, list, watch]
+  - apiGroups: [core.giantswarm.io]
+    resources: [sparks]
+    verbs: [get, list, watch]
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, list, watch]
+  Role: []

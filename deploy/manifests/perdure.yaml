@@ -1,0 +1,437 @@
+# Written by `make generate`. Do not edit.
+---
+# Source: perdure/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: perdure-watcher
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # While Temporal is away no pod is ready, and that must not block a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: perdure
+      app.kubernetes.io/instance: "perdure"
+      app.kubernetes.io/component: watcher
+---
+# Source: perdure/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: perdure-worker
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # While Temporal is away no pod is ready, and that must not block a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: perdure
+      app.kubernetes.io/instance: "perdure"
+      app.kubernetes.io/component: worker
+
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: perdure-watcher
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: perdure-worker
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: perdure-watcher
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {"apiGroups":["compute.azure.crossplane.io"],"resources":["aksclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["azure.crossplane.io"],"resources":["providers"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["azuremachinepools"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["cluster.x-k8s.io"],"resources":["machinepools"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["core.giantswarm.io"],"resources":["sparks"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["multicluster.odf.openshift.io"],"resources":["mirrorpeers"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["cluster.open-cluster-management.io"],"resources":["managedclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["ramendr.openshift.io"],"resources":["drpolicies"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["addon.open-cluster-management.io"],"resources":["managedclusteraddons"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["ramendr.openshift.io"],"resources":["drclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resourceNames":["spoke-clusterrole-bindings"],"resources":["clusterrolebindings"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["offloading.liqo.io"],"resources":["namespacemaps"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["authentication.liqo.io"],"resources":["resourceslices"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["authentication.liqo.io"],"resources":["renews"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["core.liqo.io"],"resources":["foreignclusters"],"verbs":["list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vspheredeploymentzones"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vspherefailuredomains"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vsphereclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vsphereclusteridentities"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["cluster.x-k8s.io"],"resources":["machines"],"verbs":["get","list","watch"]}
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: perdure-worker
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
+  - {"apiGroups":["compute.azure.crossplane.io"],"resources":["aksclusters"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["compute.azure.crossplane.io"],"resources":["aksclusters/status"],"verbs":["patch"]}
+  - {"apiGroups":["azure.crossplane.io"],"resources":["providers"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["azuremachinepools"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["cluster.x-k8s.io"],"resources":["machinepools"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["core.giantswarm.io"],"resources":["sparks"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["multicluster.odf.openshift.io"],"resources":["mirrorpeers"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["multicluster.odf.openshift.io"],"resources":["mirrorpeers/status"],"verbs":["patch"]}
+  - {"apiGroups":["cluster.open-cluster-management.io"],"resources":["managedclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["ramendr.openshift.io"],"resources":["drpolicies"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["addon.open-cluster-management.io"],"resources":["managedclusteraddons"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["ramendr.openshift.io"],"resources":["drclusters"],"verbs":["get","list","watch","create","patch","delete"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resourceNames":["spoke-clusterrole-bindings"],"resources":["clusterrolebindings"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["clusterrolebindings"],"verbs":["create"]}
+  - {"apiGroups":["rbac.authorization.k8s.io"],"resourceNames":["open-cluster-management:token-exchange:agent"],"resources":["clusterroles"],"verbs":["bind"]}
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["offloading.liqo.io"],"resources":["namespacemaps"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["authentication.liqo.io"],"resources":["resourceslices"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["authentication.liqo.io"],"resources":["renews"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["offloading.liqo.io"],"resources":["namespacemaps/status"],"verbs":["update"]}
+  - {"apiGroups":["authentication.liqo.io"],"resources":["resourceslices/status"],"verbs":["update"]}
+  - {"apiGroups":["authentication.liqo.io"],"resources":["renews/status"],"verbs":["update"]}
+  - {"apiGroups":["core.liqo.io"],"resources":["foreignclusters"],"verbs":["list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vspheredeploymentzones"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vspheredeploymentzones/status"],"verbs":["patch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vspherefailuredomains"],"verbs":["get","list","watch","patch","delete"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vsphereclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["infrastructure.cluster.x-k8s.io"],"resources":["vsphereclusteridentities"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["cluster.x-k8s.io"],"resources":["machines"],"verbs":["get","list","watch"]}
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: perdure-watcher
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: perdure-watcher
+subjects:
+  - kind: ServiceAccount
+    name: perdure-watcher
+    namespace: "perdure-system"
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: perdure-worker
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: perdure-worker
+subjects:
+  - kind: ServiceAccount
+    name: perdure-worker
+    namespace: "perdure-system"
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: perdure-watcher
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {"apiGroups":[""],"resourceNames":["perdure-freeze"],"resources":["configmaps"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["get","create","update"]}
+  - {"apiGroups":[""],"resourceNames":["ramen-hub-operator-config"],"resources":["configmaps"],"verbs":["get","list","watch"]}
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: perdure-worker
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {"apiGroups":[""],"resourceNames":["perdure-freeze"],"resources":["configmaps"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resourceNames":["ramen-hub-operator-config"],"resources":["configmaps"],"verbs":["get","list","watch","patch"]}
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: perdure-watcher
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: perdure-watcher
+subjects:
+  - kind: ServiceAccount
+    name: perdure-watcher
+    namespace: "perdure-system"
+---
+# Source: perdure/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: perdure-worker
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: perdure-worker
+subjects:
+  - kind: ServiceAccount
+    name: perdure-worker
+    namespace: "perdure-system"
+
+---
+# Source: perdure/templates/deployments.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: perdure-watcher
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: watcher
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: perdure
+      app.kubernetes.io/instance: "perdure"
+      app.kubernetes.io/component: watcher
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: perdure
+        app.kubernetes.io/instance: "perdure"
+        app.kubernetes.io/component: watcher
+    spec:
+      serviceAccountName: perdure-watcher
+      # A Service named perdure-* or temporal-* would otherwise add variables that look like settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: perdure
+              app.kubernetes.io/instance: "perdure"
+              app.kubernetes.io/component: watcher
+      containers:
+        - name: perdure
+          image: "perdure:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [watch]
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: PERDURE_LEADER_ELECTION
+              value: "true"
+            - name: PERDURE_METRICS_ADDRESS
+              value: ":9090"
+            - name: PERDURE_SYSTEMS
+              value: "aks,bootstrap_blob,dr_peering,reflector,vsphere_zone"
+            - name: PERDURE_TASK_QUEUE
+              value: "perdure"
+            - name: TEMPORAL_ADDRESS
+              value: "temporal-frontend.temporal:7233"
+            - name: TEMPORAL_NAMESPACE
+              value: "default"
+          ports:
+            - name: metrics
+              containerPort: 9090
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 192Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # In memory, because a peer's client key passes through here on its way into the TLS library.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+---
+# Source: perdure/templates/deployments.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: perdure-worker
+  namespace: "perdure-system"
+  labels:
+    app.kubernetes.io/name: perdure
+    app.kubernetes.io/instance: "perdure"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: worker
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: perdure
+      app.kubernetes.io/instance: "perdure"
+      app.kubernetes.io/component: worker
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: perdure
+        app.kubernetes.io/instance: "perdure"
+        app.kubernetes.io/component: worker
+    spec:
+      serviceAccountName: perdure-worker
+      # A Service named perdure-* or temporal-* would otherwise add variables that look like settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: perdure
+              app.kubernetes.io/instance: "perdure"
+              app.kubernetes.io/component: worker
+      containers:
+        - name: perdure
+          image: "perdure:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [worker]
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: PERDURE_METRICS_ADDRESS
+              value: ":9090"
+            - name: PERDURE_SYSTEMS
+              value: "aks,bootstrap_blob,dr_peering,reflector,vsphere_zone"
+            - name: PERDURE_TASK_QUEUE
+              value: "perdure"
+            - name: TEMPORAL_ADDRESS
+              value: "temporal-frontend.temporal:7233"
+            - name: TEMPORAL_NAMESPACE
+              value: "default"
+          ports:
+            - name: metrics
+              containerPort: 9090
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 384Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # In memory, because a peer's client key passes through here on its way into the TLS library.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
