@@ -51,6 +51,9 @@ metadata:
     app.kubernetes.io/name: perdure
     app.kubernetes.io/instance: "perdure"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    perdure.dev/role: watcher
+    perdure.dev/systems: "aks,bootstrap_blob,dr_peering,reflector,vsphere_zone"
 ---
 # Source: perdure/templates/rbac.yaml
 apiVersion: v1
@@ -62,6 +65,9 @@ metadata:
     app.kubernetes.io/name: perdure
     app.kubernetes.io/instance: "perdure"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    perdure.dev/role: worker
+    perdure.dev/systems: "aks,bootstrap_blob,dr_peering,reflector,vsphere_zone"
 ---
 # Source: perdure/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

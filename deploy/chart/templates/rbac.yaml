@@ -22,10 +22,13 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels:
     {{- include "perdure.labels" $ | nindent 4 }}
-  {{- with .pods.serviceAccountAnnotations }}
   annotations:
+    {{- /* By these `perdure doctor` finds the account, and knows which rights it should have. */}}
+    perdure.dev/role: {{ .role }}
+    perdure.dev/systems: {{ join "," .systems | quote }}
+    {{- with .pods.serviceAccountAnnotations }}
     {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- end }}
 {{- range $kind, $list := $rules }}
 {{- if $list }}
 ---
