@@ -15,7 +15,9 @@ CONTESTED = PREFIX + "contested"  # What another writer keeps undoing. Removing 
 FREEZE_CONFIG_MAP = "perdure-freeze"
 FREEZE_ALL = "all"
 WATCHER_LABEL = PREFIX + "watcher"  # On each watcher's Lease.
-WATCHED_SYSTEMS = PREFIX + "systems"
+WATCHED_SYSTEMS = PREFIX + "systems"  # On a Lease or a ServiceAccount.
+TASK_QUEUES = PREFIX + "task-queues"  # On a Lease, so that the CLI starts runs where the watcher does.
+ROLE = PREFIX + "role"  # On a ServiceAccount: "worker" or "watcher".
 
 SIGNAL = "changed"
 QUERY = "progress"

@@ -1,6 +1,7 @@
 """The permissions that Perdure needs. The chart's roles and `perdure doctor` both come from these."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from resources import keys
@@ -36,3 +37,16 @@ COMMON = (
 def rules(system: "System") -> tuple[Rule, ...]:
     """What one system needs besides `COMMON`."""
     return (Rule(system.kind, (*READ, "patch")), *system.rules)
+
+
+def of_role(role: str, needed: Iterable[Rule]) -> list[Rule]:
+    """A watcher only looks, and holds the Lease. Workers elect no leader."""
+    if role == "worker":
+        return [rule for rule in needed if rule.kind != LEASE]
+    return [
+        rule
+        if rule.kind == LEASE
+        else replace(rule, verbs=tuple(verb for verb in rule.verbs if verb in READ))
+        for rule in needed
+        if "watch" in rule.verbs or rule.kind == LEASE
+    ]

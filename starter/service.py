@@ -142,7 +142,8 @@ class Service:
         scope = digest(
             sorted(settings.systems), sorted(settings.namespaces), settings.selector, settings.task_queue
         )
-        lease = Lease(kube, f"perdure-watcher-{scope[:8]}", settings.pod_namespace, settings.systems)
+        queues = {name: settings.queue_for(name) for name in settings.systems}
+        lease = Lease(kube, f"perdure-watcher-{scope[:8]}", settings.pod_namespace, queues)
         try:
             await self._until_stopped(self._lead(lease, lambda: Watcher(kube, self._config, send)))
         finally:

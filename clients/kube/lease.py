@@ -29,11 +29,18 @@ def systems_if_live(lease: Obj) -> list[str]:
 
 
 class Lease:
-    def __init__(self, kube: Kube, name: str, namespace: str, systems: tuple[str, ...]) -> None:
+    def __init__(self, kube: Kube, name: str, namespace: str, queues: dict[str, str]) -> None:
+        """`queues` has the task queue of each watched system."""
         self._kube = kube
         self._name = name
         self._namespace = namespace
-        self._systems = ",".join(systems)
+        self._marks = {
+            "labels": {keys.WATCHER_LABEL: "true"},
+            "annotations": {
+                keys.WATCHED_SYSTEMS: ",".join(queues),
+                keys.TASK_QUEUES: ",".join(map("=".join, queues.items())),
+            },
+        }
         self._holder = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self._seen = ("", time.monotonic())
         self._complaint = ""
@@ -73,17 +80,13 @@ class Lease:
         try:
             lease = await self._kube.get(LEASE, self._name, self._namespace)
             if lease is None:
-                marks = {
-                    "labels": {keys.WATCHER_LABEL: "true"},
-                    "annotations": {keys.WATCHED_SYSTEMS: self._systems},
-                }
-                await self._kube.create(
-                    LEASE, {**LEASE.new(self._name, self._namespace, **marks), "spec": spec}
-                )
+                new = LEASE.new(self._name, self._namespace, **self._marks)
+                await self._kube.create(LEASE, {**new, "spec": spec})
             elif wait_for_expiry and self._held_by_another(lease):
                 return False
             else:
-                await self._kube.update(LEASE, {**lease, "spec": spec})
+                metadata = lease["metadata"] | self._marks
+                await self._kube.update(LEASE, {**lease, "metadata": metadata, "spec": spec})
         except Conflict:
             return False
         except Unreachable as error:

@@ -5,7 +5,7 @@ after, reach every link that follows one of them. A follower with a target is wo
 news on under its own topics, which is how a Secret reaches a cluster through its Provider.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
@@ -67,6 +67,8 @@ class Link:
     follows: tuple[str, ...] = ()
     held: bool = False  # It has our finalizer. Adding that is our own doing; losing it is a change.
     state: State | None = None  # What a primary object shows, if that is about its current spec.
+    # For an object that many share: a fingerprint for each topic, which is announced only when that changes.
+    parts: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -25,16 +25,13 @@ class Graph:
             if new.target:
                 self._with_target[node] = new
 
-        if (
-            old
-            and new
-            and (old.fingerprint, old.target) == (new.fingerprint, new.target)
-            and new.held >= old.held
-        ):
-            return set()
+        before, after = (link.parts or {} if link else {} for link in (old, new))
+        topics = [topic for topic, _ in before.items() ^ after.items()]
+        if old and new and _same(old, new):
+            return self._reached(topics)
         links = [link for link in (old, new) if link]
         own = {link.target for link in links if link.target}
-        return own | self._reached([topic for link in links for topic in link.announces])
+        return own | self._reached(topics + [topic for link in links for topic in link.announces])
 
     def _reached(self, topics: list[str]) -> set[Target]:
         targets, seen = set(), set(topics)
@@ -57,3 +54,7 @@ class Graph:
 
     def states(self) -> Counter[State]:
         return Counter(link.state for link in self.links() if link.state)
+
+
+def _same(old: Link, new: Link) -> bool:
+    return (old.fingerprint, old.target) == (new.fingerprint, new.target) and new.held >= old.held

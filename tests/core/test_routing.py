@@ -36,6 +36,14 @@ def test_both_the_old_and_the_new_topic_are_woken():
     assert graph.update("machine", Link("1", announces=("a",)), Link("2", announces=("b",))) == {A, B}
 
 
+def test_of_a_shared_object_only_the_part_that_changed_is_announced():
+    graph = Graph()
+    for target in (A, B, C):
+        graph.update(target.name, None, Link("1", target, follows=(target.name,)))
+    old, new = Link("", parts={"a": "1", "b": "1"}), Link("", parts={"a": "1", "b": "2", "c": "1"})
+    assert graph.update("shared", old, new) == {B, C}
+
+
 @pytest.mark.parametrize(
     ("metadata", "wakes"),
     [
