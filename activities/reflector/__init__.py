@@ -1,0 +1,1 @@
+"""The reflector's driver, and the long-running activity that replicates objects."""

@@ -1,0 +1,275 @@
+"""Replicates the objects of one kind, one name at a time."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from activities.fights import Fights
+from activities.reflector.view import View
+from clients.kube import ApiError, Conflict, Kube, Refused, Source, Unavailable, Unreachable
+from clients.kube.api import DEADLINE
+from clients.kube.events import emit
+from resources.errors import Blocked
+from resources.objects import (
+    LAST_APPLIED,
+    Obj,
+    annotations_of,
+    digest,
+    finalizers_of,
+    is_deleting,
+    uid_of,
+    version_of,
+)
+from resources.plan import Event
+from resources.redaction import protect, scrub, secret_scope
+from resources.reflector import names
+from resources.reflector.copies import Route, Write, finalizer_patch
+from resources.reflector.names import Registered
+
+_FIGHT_WINDOW = 600
+_MOST_WRITES = 6  # Create, update and status need three. More means that the two sides keep moving.
+_MOST_VALUES = 500
+
+
+@dataclass
+class Peering:
+    """What the kinds of one peer share."""
+
+    route: Route
+    hub: Kube
+    remote: Kube
+    neighbours: set[str | None] = field(default_factory=set)  # The peers with a Secret in this namespace.
+    keeps_orphans: bool = True
+    unsure_until: float = float("-inf")  # A create that went unanswered may land until then.
+
+
+def is_forbidden(error: Exception | None) -> bool:
+    return isinstance(error, Refused) and error.status == 403
+
+
+class Mirror:
+    def __init__(
+        self, peering: Peering, registered: Registered, changed: Callable[["Mirror", str], None]
+    ) -> None:
+        route = self._route = peering.route
+        self.kind = registered.kind
+        self._peering = peering
+        self._registered = registered
+        # No selector: an object that lost its labels while nothing ran still has a finalizer to release.
+        self.local = View(
+            peering.hub,
+            Source(self.kind, route.local_namespace),
+            lambda obj: route.wants(obj) or names.OBJECT_FINALIZER in finalizers_of(obj),
+            lambda name: changed(self, name),
+        )
+        self.remote = View(
+            peering.remote,
+            Source(self.kind, route.remote_namespace, labels=route.selector, managed_fields=True),
+            lambda obj: True,
+            lambda name: changed(self, name),
+        )
+        self.orphans: set[str] = set()  # Kept because of a restore.
+        self.skipped: set[str] = set()  # Put off until both views are current.
+        self._fights = Fights(_FIGHT_WINDOW)
+        self._contested: dict[str, str] = {}
+        self._futile: dict[str, set[str]] = {}
+
+    def due(self) -> set[str]:
+        """The names that were put off and can be handled now."""
+        due = {name for name in self.skipped if self._can_handle(self.local.get(name))}
+        self.skipped -= due
+        return due
+
+    def own(self) -> Iterator[str]:
+        """The names of the local objects that are this peer's concern."""
+        for name in sorted(self.local.names()):
+            local = self.local.get(name) or {}
+            if self._route.wants(local) or self._route.holds(local, self._peering.neighbours):
+                yield name
+
+    def title(self, name: str) -> str:
+        return self.kind.title(name, self._route.local_namespace)
+
+    async def reconcile(self, name: str) -> None:
+        local = self.local.get(name)
+        if not self._can_handle(local):
+            self.skipped.add(name)
+        elif local and self._route.wants(local):
+            self.orphans.discard(name)
+            await self._replicate(name, local)
+        else:
+            await self._retire(name, local)
+
+    async def warn(self, name: str, reason: str, message: str) -> None:
+        if local := self.local.get(name):
+            event = Event(reason=reason, message=message, warning=True)
+            await emit(self._peering.hub, self.kind, local, event, datetime.now(UTC))
+
+    def _can_handle(self, local: Obj | None) -> bool:
+        if not self.local.is_current or self.remote.is_current:
+            return self.local.is_current
+        # A peer that forbids us will never give a current view, and deletions must not wait for one.
+        final = self.remote.is_absent or is_forbidden(self.remote.error)
+        return final and not (local and self._route.wants(local))
+
+    async def _replicate(self, name: str, local: Obj) -> None:
+        if names.OBJECT_FINALIZER not in finalizers_of(local):
+            local = await self._set_finalizer(local, held=True)
+        copy = self.remote.get(name)
+        for _ in range(_MOST_WRITES):
+            futile = self._futile.get(name, ())
+            writes = self._route.writes(self._registered, local, copy)
+            write = next((each for each in writes if not futile or _gist(each) not in futile), None)
+            if write is None:
+                self._contested.pop(name, None)
+                return
+            stored = await self._write(name, local, write)
+            if write.side == "local":
+                local = stored
+            else:
+                copy = stored
+        raise Conflict(f"{self.title(name)} and its copy keep changing")
+
+    async def _write(self, name: str, local: Obj, write: Write) -> Obj:
+        what, wanted = f"{write.side} {write.verb}", digest(write.wanted)
+        if self._contested.get(name) == wanted or self._fights.is_lost(uid_of(local), what, wanted):
+            self._contested[name] = wanted
+            whose = self.title(name) if write.side == "local" else f"the copy of {self.title(name)}"
+            raise Blocked(
+                "Contested",
+                f"Another writer keeps changing the {write.what} of {whose}, so Perdure has stopped "
+                "repairing it. Stop that writer (is Liqo's replicator still running?), then suspend and "
+                "resume the peer.",
+            )
+        peering = self._peering
+        kube, view = (peering.hub, self.local) if write.side == "local" else (peering.remote, self.remote)
+        try:
+            if write.verb == "create":
+                stored = await kube.create(self.kind, write.body)
+            else:
+                stored = await kube.update(
+                    self.kind, write.body, subresource="status" * (write.verb == "status")
+                )
+        except ApiError as error:
+            if write.verb == "create" and isinstance(error, Conflict):
+                return await self._existing(name, error)
+            if write.verb == "create" and isinstance(error, Unreachable | Unavailable):
+                peering.unsure_until = time.monotonic() + DEADLINE
+            _hide(write.body, error)
+            raise
+        view.learn(stored)
+        if version_of(stored) == version_of(write.body):
+            # The server prunes or defaults the difference, so asking again would never end.
+            self._futile[name] = {*list(self._futile.get(name, ()))[:3], _gist(write)}
+        else:
+            self._fights.repaired(uid_of(local), what, wanted)
+        return stored
+
+    async def _existing(self, name: str, conflict: Conflict) -> Obj:
+        """The object that a create ran into, if it is our own copy."""
+        found = await self._read_remote(name)
+        if found is None:
+            raise conflict
+        if not self._route.made(found):
+            raise Blocked(
+                "NameTaken",
+                f"{self.kind.title_of(found)} on peer {self._route.peer} is not a copy from this cluster, so "
+                f"it is left alone: delete it there, or rename {self.title(name)}.",
+            )
+        return found
+
+    async def _retire(self, name: str, local: Obj | None) -> None:
+        """Delete the copy, and release the local object once the peer itself says that the copy is gone."""
+        peering, route = self._peering, self._route
+        self._contested.pop(name, None)
+        self._futile.pop(name, None)
+        held = local is not None and route.holds(local, peering.neighbours)
+        copy = self.remote.get(name) if self.remote.is_current else None
+        if not held and not (copy and route.may_collect(copy)):
+            self.orphans.discard(name)
+            return
+        if not held and not await self._is_orphan(name):
+            return
+        try:
+            gone = await self._delete_copy(name, copy)
+        except Refused as error:
+            if not is_forbidden(error) or await self._has_access(name):
+                raise
+            # Providers end a tenancy by withdrawing its rights, after which nothing could ever be deleted.
+            message = (
+                f"Peer {route.peer} no longer grants access, so the copy of {self.title(name)} may remain."
+            )
+            await self.warn(name, "CopyMayRemain", message)
+            gone = True
+        if gone and held and local:
+            await self._set_finalizer(local, held=False)
+
+    async def _is_orphan(self, name: str) -> bool:
+        # A stale view must not cost a copy, whose deletion tears down real things on the peer.
+        live = await self._peering.hub.get(self.kind, name, self._route.local_namespace)
+        if live is None and self._peering.keeps_orphans:
+            self.orphans.add(name)
+            return False
+        self.orphans.discard(name)
+        return live is None or not self._route.wants(live)
+
+    async def _delete_copy(self, name: str, copy: Obj | None) -> bool:
+        """Whether it is gone. If not, its watch event brings the name back."""
+        watched = copy is not None
+        copy = copy or await self._read_remote(name)
+        if copy is None or not self._route.may_collect(copy):
+            return True
+        if not is_deleting(copy) and not await self._peering.remote.delete(self.kind, copy, any_version=True):
+            return True
+        if not watched:
+            raise Conflict(f"The copy of {self.title(name)} is still being deleted")
+        return False
+
+    async def _has_access(self, name: str) -> bool:
+        try:
+            await self._read_remote(name)
+        except Refused as error:
+            return not is_forbidden(error)
+        return True
+
+    async def _read_remote(self, name: str) -> Obj | None:
+        # A list, since the rights that Liqo's providers grant need not include `get`.
+        found = await self._peering.remote.items(
+            self.kind, self._route.remote_namespace, fields=f"metadata.name={name}"
+        )
+        return next(iter(found), None)
+
+    async def _set_finalizer(self, local: Obj, *, held: bool) -> Obj:
+        try:
+            stored = await self._peering.hub.patch(
+                self.kind, local, finalizer_patch(local, names.OBJECT_FINALIZER, held=held)
+            )
+        except ApiError as error:
+            _hide(local, error)
+            raise
+        if held:
+            self.local.learn(stored)
+        return stored
+
+
+def _gist(write: Write) -> str:
+    return digest(write.side, write.verb, version_of(write.body), write.wanted)
+
+
+def _hide(body: Obj, error: ApiError) -> None:
+    """Keep a refusal's reason, without any of the object's values, which can be credentials."""
+    ours, answered, said = error.message.partition(" answered ")
+    annotations = [value for key, value in annotations_of(body).items() if key != LAST_APPLIED]
+    values = [*_texts([body.get("spec"), body.get("status"), annotations])]
+    with secret_scope():
+        protect(*values[:_MOST_VALUES])
+        error.message = ours + answered + (said[:3] if values[_MOST_VALUES:] else scrub(said))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)

@@ -1,0 +1,248 @@
+"""All of one peer's replication: its watches, its workers, and how it fares."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+import structlog
+
+from activities.interceptor import as_fault
+from activities.reflector.mirror import Mirror, Peering, is_forbidden
+from activities.reflector.work import WorkQueue
+from clients.kube import ApiError
+from clients.outage import back_off
+from resources.errors import Fault, Outdated, Passing
+from resources.objects import Obj, is_deleting
+from resources.plan import Report, State
+from resources.redaction import scrub
+from resources.reflector.protocol import Ending, Health
+from resources.reflector.settings import ReflectorSettings
+
+log = structlog.get_logger()
+
+Item = tuple[Mirror, str]
+
+_QUIET_FAILURES = 4  # Passing failures of one object that are not worth a report.
+_LONGEST_PAUSE = 30
+
+
+class Peer:
+    def __init__(
+        self,
+        peering: Peering,
+        settings: ReflectorSettings,
+        former: Sequence[str],
+        may_write: Callable[[], bool],
+    ) -> None:
+        self._peering = peering
+        self._route = peering.route
+        self._concurrency = settings.concurrency
+        self._may_write = may_write
+        self._queue = WorkQueue[Item]()
+        self._mirrors = [
+            Mirror(peering, each, lambda mirror, name: self._queue.put((mirror, name)))
+            for each in settings.registered()
+        ]
+        self._failures: dict[Item, int] = {}
+        self._faults: dict[Item, Fault] = {}  # The failures that are reported.
+        self._held_until = float("-inf")
+        self._writing = 0
+        self._caught_up = False
+        self._former = list(former)
+        self._cleaned: list[str] = []
+        self._stranded: list[str] = []
+        self._former_faults: dict[str, Fault] = {}
+        self._awaited = ""
+        self._drain_fault: Fault | None = None
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writing > 0
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        views = [view for mirror in self._mirrors for view in (mirror.local, mirror.remote)]
+        return [
+            *(view.informer.run() for view in views),
+            *(self._work() for _ in range(self._concurrency)),
+            *map(self._clean, self._former),
+        ]
+
+    def look_at_all(self) -> None:
+        for mirror in self._mirrors:
+            for name in mirror.local.names() | mirror.remote.names():
+                self._queue.put((mirror, name))
+
+    def catch_up(self) -> None:
+        """Take up what was put off. Nothing announces that a view is current again, so call this often."""
+        for mirror in self._mirrors:
+            for name in mirror.due():
+                self._queue.put((mirror, name))
+
+    def health(self) -> Health:
+        mirrors, trouble = self._mirrors, self._trouble()
+        known = all(
+            view.is_current or view.is_absent for each in mirrors for view in (each.local, each.remote)
+        )
+        answered = all(view.informer.tried.is_set() for each in mirrors for view in (each.local, each.remote))
+        settled = (
+            self._queue.is_idle
+            and not self._failures
+            and not any(each.skipped and not each.local.is_absent for each in mirrors)
+        )
+        self._caught_up |= answered and settled and not trouble
+        orphans = None
+        if self._peering.keeps_orphans and any(each.orphans for each in mirrors):
+            orphans = True
+        elif self._peering.keeps_orphans and known and settled:
+            # Copies of a kind whose CRD is not back yet are orphans too.
+            orphans = any(each.local.is_absent and each.remote.names() for each in mirrors)
+        return Health(
+            caught_up=self._caught_up,
+            trouble=trouble,
+            awaited=self._awaited,
+            cleaned=list(self._cleaned),
+            stranded=list(self._stranded),
+            orphans=orphans,
+        )
+
+    async def drain(self) -> Ending:
+        """Returns once nothing is left on either side. It deletes nothing: that is the owners' decision."""
+        while True:
+            pause = 0.25
+            if not self._is_locally_empty():
+                self._awaited = self._first_local()
+            else:
+                try:
+                    self._awaited, forbidden = await self._first_remote()
+                except ApiError as error:
+                    self._drain_fault, pause = error, max(3, error.retry_after or 0)
+                else:
+                    self._drain_fault = None
+                    if not self._awaited and self._is_locally_empty():
+                        return Ending(drained=True, forbidden=forbidden or bool(self._stranded))
+                    pause = 2
+            await asyncio.sleep(pause)
+
+    def _is_locally_empty(self) -> bool:
+        return (
+            all(each.local.is_current or each.local.is_absent for each in self._mirrors)
+            and not any(name for each in self._mirrors for name in each.own())
+            and self._queue.is_idle
+            and len(self._cleaned) + len(self._stranded) == len(self._former)
+            and time.monotonic() > self._peering.unsure_until
+        )
+
+    def _first_local(self) -> str:
+        own = (each.title(name) for each in self._mirrors for name in each.own())
+        former = (
+            f"the copies in namespace {each}"
+            for each in self._former
+            if each not in self._cleaned + self._stranded
+        )
+        return next(own, "") or next(former, "")
+
+    async def _first_remote(self) -> tuple[str, bool]:
+        """From the peer's own answers: a view that was never filled, or has frozen, looks empty too."""
+        copies, forbidden = await self._copies(self._route.remote_namespace)
+        return next((f"the copy {each.kind.title_of(obj)}" for each, obj in copies), ""), forbidden
+
+    async def _copies(self, namespace: str) -> tuple[list[tuple[Mirror, Obj]], bool]:
+        """The copies in a remote namespace, and whether the peer forbade the question for some kind."""
+        copies, forbidden = [], False
+        for mirror in self._mirrors:
+            try:
+                found = await self._peering.remote.items(mirror.kind, namespace, labels=self._route.selector)
+            except ApiError as error:
+                if not is_forbidden(error):
+                    raise
+                forbidden = True
+            else:
+                copies += [(mirror, obj) for obj in found if self._route.may_collect(obj)]
+        return copies, forbidden
+
+    async def _clean(self, namespace: str) -> None:
+        """Delete the copies in a former remote namespace."""
+        rounds = 0
+        while True:
+            await self._until_writable()
+            try:
+                copies, forbidden = await self._copies(namespace)
+                for mirror, obj in copies:
+                    if not is_deleting(obj):
+                        await self._peering.remote.delete(mirror.kind, obj, any_version=True)
+            except Fault as fault:
+                if is_forbidden(fault):
+                    copies, forbidden = [], True
+                else:
+                    self._former_faults[namespace] = fault
+                    await back_off(rounds := rounds + 1, most=_LONGEST_PAUSE)
+                    continue
+            self._former_faults.pop(namespace, None)
+            if not copies:
+                (self._stranded if forbidden else self._cleaned).append(namespace)
+                return
+            await back_off(rounds := rounds + 1, first=0.05)
+
+    async def _until_writable(self) -> None:
+        while not self._may_write() or time.monotonic() < self._held_until:  # noqa: ASYNC110
+            await asyncio.sleep(0.25)
+
+    async def _work(self) -> None:
+        while True:
+            item = await self._queue.take()
+            await self._until_writable()
+            self._writing += 1
+            try:
+                await item[0].reconcile(item[1])
+            except Exception as error:
+                await self._failed(item, as_fault(error))
+            else:
+                self._failures.pop(item, None)
+                self._faults.pop(item, None)
+            finally:
+                self._writing -= 1
+                self._queue.done(item)
+
+    async def _failed(self, item: Item, fault: Fault) -> None:
+        if not self._may_write():
+            self._queue.put(item)
+            return
+        if fault.retry_after:
+            self._held_until = time.monotonic() + fault.retry_after
+        failures = self._failures[item] = self._failures.get(item, 0) + 1
+        first = 0.1 if isinstance(fault, Passing) else 1
+        pause = min(_LONGEST_PAUSE, first * 2 ** min(failures - 1, 10)) * random.uniform(0.8, 1)
+        self._queue.put_later(item, pause)
+        if isinstance(fault, Passing) and failures <= _QUIET_FAILURES * (1 + isinstance(fault, Outdated)):
+            return
+        before, self._faults[item] = self._faults.get(item), fault
+        if before is None or before.reason != fault.reason:
+            mirror, name = item
+            log.warning("cannot replicate", object=mirror.title(name), cause=scrub(fault.message))
+            try:
+                await mirror.warn(name, fault.reason, fault.message)
+            except Fault:
+                del self._faults[item]  # The fence has just closed. The next failure makes the Event.
+
+    def _trouble(self) -> Report | None:
+        """The fault that explains most: a whole peer before one kind, and one kind before one object."""
+        faults: list[Fault | None] = []
+        all_refused = all(each.remote.error for each in self._mirrors)
+        for mirror in self._mirrors:
+            error = mirror.remote.error
+            # A peer need not have, or grant, a kind that nobody asks it for.
+            optional = mirror.remote.is_absent or is_forbidden(error)
+            if error and (all_refused or not optional or any(mirror.own())):
+                faults.append(error)
+            if not mirror.local.is_absent:
+                faults.append(mirror.local.error)
+        faults += [self._drain_fault, *self._former_faults.values(), *self._faults.values()]
+        if not (fault := next(filter(None, faults), None)):
+            return None
+        message = f"Peer {self._route.peer}: {fault.message.rstrip('.')}."
+        if len(self._faults) > 1 and fault in self._faults.values():
+            message += " Other objects fail too: see their Events."
+        state = State.RETRYING if isinstance(fault, Passing) else State.BLOCKED
+        return Report(state=state, reason=fault.reason, message=scrub(message, 700))

@@ -1,0 +1,75 @@
+"""The reflector's steps."""
+
+from typing import ClassVar
+
+from resources.objects import SECRET, Obj, name_of, namespace_of, uid_of
+from resources.plan import Action, Event, Model, Report
+
+
+class SecretRef(Model):
+    namespace: str
+    name: str
+    uid: str
+
+    @classmethod
+    def of(cls, secret: Obj) -> "SecretRef":
+        return cls(namespace=namespace_of(secret) or "", name=name_of(secret), uid=uid_of(secret))
+
+    def __str__(self) -> str:
+        return SECRET.title(self.name, self.namespace)
+
+
+class HoldSecret(Action):
+    """The finalizer and the label that finds it again go on in one write, so neither is ever alone."""
+
+    secret: SecretRef
+
+    def summary(self) -> str:
+        return f"Add the finalizer to {self.secret}"
+
+
+class ReleaseSecret(Action):
+    secret: SecretRef
+    event: Event | None = None
+
+    def summary(self) -> str:
+        return f"Release {self.secret}"
+
+
+class ExplainSecret(Action):
+    """Says on a Secret other than the primary one why it is not used."""
+
+    secret: SecretRef
+    report: Report
+
+    def summary(self) -> str:
+        return f"Report {self.report.reason} on {self.secret}"
+
+
+class RecordIncumbent(Action):
+    secret: SecretRef
+    namespaces: list[str]
+    restored: bool
+    event: Event | None = None
+
+    def summary(self) -> str:
+        return f"Record {self.secret} as the identity in use, for remote namespace {self.namespaces[0]}"
+
+
+class CheckPeer(Action):
+    writes: ClassVar[bool] = False
+    attempts: ClassVar[int] = 1
+
+    secret: SecretRef
+    fingerprint: str
+
+    def summary(self) -> str:
+        return f"Check that the peer accepts the edited {self.secret}"
+
+
+class ReleaseObjects(Action):
+    disruptive: ClassVar[bool] = True
+    timeout: ClassVar[float] = 300
+
+    def summary(self) -> str:
+        return "Release the local objects, and leave their copies on the peer"

@@ -1,0 +1,271 @@
+"""The planner: from a peer's Secrets and the state of its replication to what happens next."""
+
+from dataclasses import dataclass, field
+
+from resources import keys
+from resources.errors import Fault
+from resources.gates import is_abandoned
+from resources.objects import SECRET, Obj, annotations_of, is_deleting, namespace_of, uid_of
+from resources.plan import Action, Done, Event, Notes, Plan, Report, State, Step, Wait
+from resources.reflector import identity, names
+from resources.reflector.actions import (
+    CheckPeer,
+    ExplainSecret,
+    HoldSecret,
+    RecordIncumbent,
+    ReleaseObjects,
+    ReleaseSecret,
+    SecretRef,
+)
+from resources.reflector.protocol import WANTED, Assignment, Health, Replication
+from resources.reflector.settings import ReflectorSettings, is_dns_label
+from resources.status import AnnotationShape
+
+_LOOK_AGAIN = 3600  # Only a safety net: the watcher and the activity signal every change.
+_STOP: Notes = {WANTED: None}
+_ABANDON = f"If the peer is gone for good, annotate the Secret with {keys.ABANDON}=true."
+
+
+@dataclass(frozen=True)
+class Facts:
+    peer: str
+    settings: ReflectorSettings
+    secret: Obj = field(repr=False)
+    others: list[Obj] = field(default_factory=list, repr=False)  # Further Secrets that concern the peer.
+    hands_off: frozenset[str] = frozenset()  # The UIDs of those among them that must not be changed.
+    unusable: Fault | None = None  # What is wrong with the kubeconfig.
+    declared_dead: bool = False
+    holds_objects: bool = False  # Looked up only when the peer is being left.
+    replication: Replication = field(default_factory=Replication)
+    checked: str | None = None
+    pending: list[Step] | None = None  # In a dry run: what replication would write.
+
+
+def plan(facts: Facts) -> Plan:
+    peer, secret = facts.peer, facts.secret
+    if (holder := identity.held_for(secret)) not in (None, peer):
+        message = f"Waiting for the reflector of peer {holder} to release {SECRET.title_of(secret)}."
+        return _wait(State.WAITING, "ChangingPeer", message, notes=_STOP)
+    if refusal := identity.disqualified(secret, peer, facts.settings):
+        return _refuse(facts, refusal)
+    if is_abandoned(secret) or facts.declared_dead:
+        return _abandon(facts)
+
+    chores = _chores(facts)
+    if not is_deleting(secret) and not identity.is_held(secret, peer):
+        chores.insert(0, HoldSecret(secret=SecretRef.of(secret)))
+    made = _replicate(facts)
+    return made.model_copy(update={"steps": [*(each.step() for each in chores), *made.steps], "claim": False})
+
+
+def leftovers(secret: Obj) -> list[str]:
+    peer = identity.held_for(secret) or identity.named_peer(secret) or ""
+    record = identity.record_of(secret, peer)
+    namespaces = record.namespaces if record else filter(None, [identity.remote_namespace(secret)])
+    return [f"the copies in namespace {namespace} of peer {peer}" for namespace in namespaces]
+
+
+def _wait(state: State, reason: str, message: str, *, notes: Notes | None = None) -> Plan:
+    report = Report(state=state, reason=reason, message=message)
+    return Plan(then=Wait(report=report, seconds=_LOOK_AGAIN), notes=notes, claim=False)
+
+
+def _released(reason: str, message: str, *, warning: bool = False) -> Done:
+    events = [Event(reason=reason, message=message, warning=warning)]
+    return Done(report=Report(state=State.DELETED, reason=reason, message=message, events=events))
+
+
+def _refuse(facts: Facts, refusal: Report) -> Plan:
+    secret, steps = facts.secret, [each.step() for each in _chores(facts)]
+    if identity.held_for(secret) == facts.peer or is_deleting(secret):
+        release = ReleaseSecret(secret=SecretRef.of(secret), event=_stopped(facts, secret, refusal))
+        return Plan(steps=[*steps, release.step()], notes=_STOP, claim=False)
+    return Plan(steps=steps, then=Done(report=refusal), claim=False)
+
+
+def _stopped(facts: Facts, secret: Obj, refusal: Report | None) -> Event | None:
+    if not refusal or not identity.is_incumbent(secret, facts.peer):
+        return None
+    message = f"{refusal.message} Replication has stopped; copies and the finalizers of local objects stay."
+    return Event(reason="Stopped", message=message, warning=True)
+
+
+def _abandon(facts: Facts) -> Plan:
+    # A running activity may add a finalizer after these facts were read.
+    steps = [ReleaseObjects().step()] if facts.holds_objects or facts.replication.running else []
+    by = f"the annotation {keys.ABANDON}" if is_abandoned(facts.secret) else "its ForeignCluster"
+    message = (
+        f"Peer {facts.peer} was abandoned by {by}, and the local objects are released. "
+        f"May remain: {'; '.join(leftovers(facts.secret)) or 'nothing'}."
+    )
+    then = _released("Abandoned", message, warning=True)
+    if not is_deleting(facts.secret):
+        then = Done(report=Report(state=State.BLOCKED, reason="Abandoned", message=message))
+    return Plan(steps=steps, then=then, claim=False)
+
+
+def _rivals(facts: Facts) -> list[Obj]:
+    return [
+        each
+        for each in facts.others
+        if not is_deleting(each) and not identity.disqualified(each, facts.peer, facts.settings)
+    ]
+
+
+def _titles(secrets: list[Obj]) -> str:
+    return ", ".join(map(SECRET.title_of, secrets[:3])) + (" and others" if secrets[3:] else "")
+
+
+def _chores(facts: Facts) -> list[Action]:
+    """Hold, release and explain the Secrets that are not the primary one."""
+    peer, actions = facts.peer, list[Action]()
+    for other in facts.others:
+        if uid_of(other) in facts.hands_off or identity.held_for(other) not in (None, peer):
+            continue
+        ref, refusal = SecretRef.of(other), identity.disqualified(other, peer, facts.settings)
+        if is_deleting(other) or (refusal and identity.held_for(other) == peer):
+            actions.append(ReleaseSecret(secret=ref, event=_stopped(facts, other, refusal)))
+            continue
+        if not refusal and not identity.is_held(other, peer):
+            actions.append(HoldSecret(secret=ref))
+        message = (
+            f"{ref} is not used, since {SECRET.title_of(facts.secret)} is an identity for peer {peer} too: "
+            "delete one of them."
+        )
+        report = refusal or Report(state=State.BLOCKED, reason="Duplicate", message=message)
+        shown = AnnotationShape().read(other)
+        if not shown or shown.message != report.message:
+            actions.append(ExplainSecret(secret=ref, report=report))
+    return actions
+
+
+def _replicate(facts: Facts) -> Plan:
+    secret, replication = facts.secret, facts.replication
+    if replication.ended_for == uid_of(secret) and replication.ending.drained:
+        if replication.ending.forbidden:
+            message = (
+                f"Peer {facts.peer} no longer grants access. May remain: {'; '.join(leftovers(secret))}."
+            )
+            return Plan(then=_released("CopiesMayRemain", message, warning=True))
+        return Plan(then=_released("Unpeered", f"No object or copy is left for peer {facts.peer}."))
+
+    running = (
+        replication.running if replication.running and replication.running.uid == uid_of(secret) else None
+    )
+    if obstacle := _obstacle(facts, running):
+        return _hindered(facts, obstacle, running)
+
+    fingerprint, ref = identity.fingerprint(secret), SecretRef.of(secret)
+    if running and fingerprint not in (running.fingerprint, facts.checked):
+        return Plan(steps=[CheckPeer(secret=ref, fingerprint=fingerprint).step()])
+
+    current = running is not None and running.fingerprint == fingerprint
+    health = replication.health if current else Health()
+    recording = _recording(facts, running, health)
+    assignment = Assignment(
+        peer=facts.peer,
+        namespace=ref.namespace,
+        secret=ref.name,
+        uid=ref.uid,
+        fingerprint=fingerprint,
+        remote_namespace=recording.namespaces[0],
+        former_namespaces=recording.namespaces[1:],
+        takeover=facts.settings.takeover,
+    )
+    ahead = list(facts.pending or ())
+    if not _is_recorded(facts, recording):
+        # The record comes first: copies made before it could not be found again.
+        start = Step(name="Replicate", summary=assignment.summary())
+        return Plan(steps=[recording.step()], ahead=ahead if current else [start, *ahead])
+    if facts.pending is not None:
+        health = Health(caught_up=True)
+    then = Wait(report=_report(facts, health), seconds=_LOOK_AGAIN)
+    return Plan(then=then, ahead=ahead, notes={WANTED: assignment.model_dump(mode="json")})
+
+
+def _obstacle(facts: Facts, running: Assignment | None) -> Report | None:
+    secret, title, state = facts.secret, SECRET.title_of(facts.secret), State.BLOCKED
+    if not running and not identity.is_incumbent(secret, facts.peer) and (rivals := _rivals(facts)):
+        # A wrong guess would take the other Secret's copies for orphans.
+        reason = "Duplicate"
+        message = f"{title} and {_titles(rivals)} are all identities for peer {facts.peer}: keep only one."
+    elif not facts.settings.cluster_id:
+        reason = "NoClusterID"
+        message = f"This cluster has no ID: set {facts.settings.variable('cluster_id')} on Perdure's workers."
+    elif not is_dns_label(identity.remote_namespace(secret)):
+        state, reason = State.INVALID, "InvalidSecret"
+        message = (
+            f"{title}: the annotation {names.REMOTE_NAMESPACE} must be the name of a namespace on the peer."
+        )
+    elif fault := facts.unusable:
+        state = State.INVALID if fault.kind == "Invalid" else State.BLOCKED
+        reason, message = fault.reason, fault.message
+    else:
+        return None
+    return Report(state=state, reason=reason, message=message)
+
+
+def _hindered(facts: Facts, obstacle: Report, running: Assignment | None) -> Plan:
+    state, reason, message = obstacle.state, obstacle.reason, obstacle.message
+    if running:
+        return _wait(state, reason, f"{message} Until its worker restarts, replication goes on as before.")
+    if not is_deleting(facts.secret):
+        return Plan(then=Done(report=obstacle))
+    if facts.holds_objects or identity.is_incumbent(facts.secret, facts.peer):
+        return _wait(State.BLOCKED, reason, f"Cannot clean up on the peer. {message} {_ABANDON}", notes=_STOP)
+    return Plan(then=_released("Unpeered", f"Nothing was replicated to peer {facts.peer}."))
+
+
+def _recording(facts: Facts, running: Assignment | None, health: Health) -> RecordIncumbent:
+    secret, record = facts.secret, identity.record_of(facts.secret, facts.peer)
+    known = [
+        identity.remote_namespace(secret),
+        *([running.remote_namespace] if running else ()),
+        *(record.namespaces if record else ()),
+    ]
+    restored = names.RESTORED in annotations_of(secret) and health.orphans is not False
+    event = None
+    if stranded := [each for each in health.stranded if each in known]:
+        message = f"Peer {facts.peer} no longer grants access to namespace {', '.join(stranded)}: delete any "
+        event = Event(reason="CopiesMayRemain", message=message + "copies there by hand.", warning=True)
+    return RecordIncumbent(
+        secret=SecretRef.of(secret),
+        namespaces=[each for each in dict.fromkeys(known) if each not in (*health.cleaned, *health.stranded)],
+        restored=restored or (record is not None and record.uid != uid_of(secret)),
+        event=event,
+    )
+
+
+def _is_recorded(facts: Facts, wanted: RecordIncumbent) -> bool:
+    secret, record = facts.secret, identity.record_of(facts.secret, facts.peer)
+    return (
+        record is not None
+        and identity.held_for(secret) == facts.peer
+        and (record.uid, record.namespaces) == (uid_of(secret), wanted.namespaces)
+        and (names.RESTORED in annotations_of(secret)) == wanted.restored
+    )
+
+
+def _report(facts: Facts, health: Health) -> Report:
+    secret = facts.secret
+    where = f"namespace {identity.remote_namespace(secret)} of peer {facts.peer}"
+    if health.trouble:
+        state, reason, message = health.trouble.state, health.trouble.reason, health.trouble.message
+        if is_deleting(secret):
+            message += f" {_ABANDON}"
+    elif is_deleting(secret):
+        state, reason = State.WAITING, "Draining"
+        message = f"Waiting for {health.awaited or f'the last object and copy for peer {facts.peer}'} to go."
+    elif not health.caught_up:
+        state, reason, message = State.PROGRESSING, "Connecting", f"Catching up with {where}."
+    else:
+        state, reason = State.READY, "Replicating"
+        message = f"Replicating namespace {namespace_of(secret)} to {where}."
+    if health.orphans:
+        message += (
+            " The Secret came from a backup, so copies without a local object are kept: restore those "
+            f"objects, or remove the annotation {names.RESTORED} to delete the copies."
+        )
+    if rivals := _rivals(facts):
+        message += f" Ignoring the duplicate {_titles(rivals)}."
+    return Report(state=state, reason=reason, message=message)

@@ -1,0 +1,62 @@
+"""What the workflow, its planner and the replication activity tell each other. All of it enters history."""
+
+from pydantic import Field
+
+from resources.plan import Model, Report
+
+REPLICATE = "Reflector.Replicate"
+QUEUE_SUFFIX = "-replication"
+HEALTH_SIGNAL = "health"
+
+# Keys of the run's notes.
+WANTED = "wanted"  # From a plan: the assignment to run, or None to stop. Without it, nothing changes.
+REPLICATION = "replication"  # From the workflow: a `Replication`.
+CHECKED = "checked"  # From a check: the fingerprint that the peer accepted.
+
+
+class Assignment(Model):
+    """The input of the replication activity. It reads the credentials from the Secret itself."""
+
+    peer: str
+    namespace: str
+    secret: str
+    uid: str
+    fingerprint: str
+    remote_namespace: str
+    former_namespaces: list[str] = Field(default_factory=list)
+    takeover: float = 20
+
+    def summary(self) -> str:
+        return (
+            f"Replicate namespace {self.namespace} to namespace {self.remote_namespace} of peer {self.peer}"
+        )
+
+
+class Health(Model):
+    """What the activity signals when it changes."""
+
+    activity_id: str = ""
+    caught_up: bool = False  # Every object has been handled once since the activity began.
+    trouble: Report | None = None
+    awaited: str = ""  # The first object that keeps a terminating Secret.
+    cleaned: list[str] = Field(default_factory=list)  # Former namespaces that hold no copies any more.
+    stranded: list[str] = Field(
+        default_factory=list
+    )  # Former namespaces that the peer no longer lets us into.
+    orphans: bool | None = None  # After a restore, whether any copy lacks its local object. None is unknown.
+
+
+class Ending(Model):
+    """The activity's result."""
+
+    drained: bool = False
+    forbidden: bool = False  # The peer refused to say whether copies remain.
+
+
+class Replication(Model):
+    """The activity as the workflow knows it."""
+
+    running: Assignment | None = None
+    health: Health = Health()
+    ended_for: str = ""  # The UID of the Secret that `ending` is about.
+    ending: Ending = Ending()

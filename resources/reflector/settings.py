@@ -1,0 +1,88 @@
+"""The reflector's settings."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+from pydantic_settings import SettingsConfigDict
+
+from resources.objects import Kind
+from resources.reflector.names import BUILT_IN, Ownership, Registered
+from resources.settings import Seconds, Section, Words
+
+_KIND = re.compile(r"([-a-z0-9]+(?:\.[-a-z0-9]+)+/[a-z0-9]+)/([A-Z]\w*)/([-a-z0-9]+)(?:=(Shared|Local))?")
+_GRANT = re.compile(r"[-a-z0-9*]+(=[-\w.*:]+)?")
+
+
+def is_dns_label(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text) is not None
+
+
+def _cluster_id(text: str) -> str:
+    if text and not is_dns_label(text):
+        raise ValueError("write at most 63 lower-case letters, digits and hyphens")
+    return text
+
+
+def _registered(entry: str) -> Registered:
+    if not (match := _KIND.fullmatch(entry)):
+        raise ValueError(f"write {entry!r} as group/version/Kind/plural, with =Local or =Shared if you like")
+    return Registered(Kind(match[1], match[2], match[3]), Ownership(match[4] or Ownership.SHARED))
+
+
+def _kinds(entries: tuple[str, ...]) -> tuple[str, ...]:
+    for entry in entries:
+        _registered(entry)
+    return entries
+
+
+def _grants(entries: tuple[str, ...]) -> tuple[str, ...]:
+    for entry in entries:
+        if not _GRANT.fullmatch(entry):
+            raise ValueError(f"write {entry!r} as namespace, namespace=host or namespace=host:port")
+    return entries
+
+
+class ReflectorSettings(Section):
+    """Reflectors"""
+
+    model_config = SettingsConfigDict(env_prefix="PERDURE_REFLECTOR_")
+
+    cluster_id: Annotated[str, AfterValidator(_cluster_id)] = Field(
+        "", description="This cluster's ID, as its peers know it. Nothing is replicated without one."
+    )
+    kinds: Annotated[Words, AfterValidator(_kinds)] = Field(
+        (), description="More kinds to replicate, such as `example.com/v1/Widget/widgets=Local`."
+    )
+    allow: Annotated[Words, AfterValidator(_grants)] = Field(
+        (),
+        description="Which namespaces may hold identity Secrets, and which servers and proxies those may "
+        "name, such as `liqo-tenant-*,team-a=*.example.com:6443`. Empty allows all.",
+    )
+    trust_kubeconfigs: bool = Field(
+        False, description="Let kubeconfigs in Secrets run commands and read files in the worker."
+    )
+    concurrency: int = Field(16, ge=1, le=1000, description="How many objects of one peer to handle at once.")
+    rate: float = Field(500, gt=0, description="The most requests a second to one peer.")
+    takeover: Annotated[Seconds, Field(ge=2)] = Field(
+        20, description="How long a worker may be silent before another takes over its peers."
+    )
+
+    def registered(self) -> list[Registered]:
+        """The kinds to replicate. An entry for a built-in kind replaces it."""
+        every = [*map(Registered, BUILT_IN), *map(_registered, self.kinds)]
+        return list({each.kind.resource: each for each in every}.values())
+
+    def allows_namespace(self, namespace: str) -> bool:
+        return bool(self._servers(namespace))
+
+    def allows_server(self, namespace: str, host: str, port: int) -> bool:
+        return any(
+            fnmatchcase(host, pattern) or fnmatchcase(f"{host}:{port}", pattern)
+            for pattern in self._servers(namespace)
+        )
+
+    def _servers(self, namespace: str) -> list[str]:
+        grants = [entry.partition("=") for entry in self.allow or ("*",)]
+        return [servers.lower() or "*" for pattern, _, servers in grants if fnmatchcase(namespace, pattern)]
