@@ -13,6 +13,7 @@ from temporalio.exceptions import ActivityError
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
 from tests.harness import consistently, eventually, leaks, marker, unique
+from tests.harness.operators import Operators
 from tests.harness.temporal import ROOT
 
 
@@ -69,6 +70,19 @@ def test_a_marker_in_a_history_or_an_event_is_a_leak(operators, hub, namespace):
         operators.assert_no_leak(in_history)
     with pytest.raises(AssertionError, match="the Event leaky"):
         operators.assert_no_leak(in_event)
+
+
+def test_closing_removes_what_a_module_made_despite_finalizers_and_spares_the_rest(
+    stack, namespace, tmp_path
+):
+    stack.hub.put_secret("seeded", namespace, {})
+    module = Operators(stack, tmp_path)
+    held = {"name": "made", "finalizers": ["example.com/held"]}
+    stack.hub.create({"apiVersion": "v1", "kind": "Secret", "metadata": held}, namespace)
+
+    module.close()
+
+    assert [secret["metadata"]["name"] for secret in stack.hub.list("Secret", namespace)] == ["seeded"]
 
 
 async def test_a_recorded_history_replays_and_names_no_machine_or_path(operators, tmp_path):

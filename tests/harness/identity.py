@@ -6,7 +6,7 @@ from deploy import render
 from devstack.kube import documents
 from tests.harness import eventually, unique
 
-_ACCESS = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
+KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 
 
 def service_account(stack, folder, systems, command, extra_rules=()):
@@ -17,7 +17,7 @@ def service_account(stack, folder, systems, command, extra_rules=()):
     render.write_permissions(chart, systems)
     values = {"systems": {name: {"enabled": True, "extraRules": list(extra_rules)} for name in systems}}
     rendered = render.template(values, release=release, namespace=namespace, chart=chart)
-    objects = [obj for obj in documents(rendered) if obj["kind"] in _ACCESS]
+    objects = [obj for obj in documents(rendered) if obj["kind"] in KINDS]
 
     name = f"{release}-{'watcher' if command == 'watch' else 'worker'}"
     for obj in objects:

@@ -10,7 +10,7 @@ from tests.harness import eventually, identity, leaks
 from tests.harness.temporal import Temporal
 
 # Besides custom resources: a freeze or a dead watcher's Lease would hold up the next module too.
-_BUILT_IN = ("Secret", "ConfigMap", "Lease")
+_BUILT_IN = ("Secret", "ConfigMap", "Lease", *identity.KINDS)
 
 
 class Operator:
