@@ -1,0 +1,1 @@
+"""Bootstrap blobs: what is read from, and written to, the hub and Azure Storage."""

@@ -1,0 +1,100 @@
+"""The bootstrap blob system's facts, plan and steps."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
+
+from activities.bootstrap_blob.container import Absent
+from activities.bootstrap_blob.reader import Reader
+from activities.driver import Driver, Runtime, Subject
+from clients.azure.connection import Azure
+from resources.azure.settings import AzureSettings
+from resources.bootstrap_blob import locations, ownership
+from resources.bootstrap_blob.actions import DeleteBlob, RecordLocation, UploadBlob
+from resources.bootstrap_blob.names import CONTENT_TYPE, LOCATIONS, POOL, UNCONFIRMED, Address
+from resources.bootstrap_blob.plan import Facts, plan
+from resources.bootstrap_blob.settings import BlobSettings
+from resources.bootstrap_blob.system import SYSTEM
+from resources.bootstrap_blob.waits import Awaited
+from resources.errors import Blocked, Outdated
+from resources.objects import annotations_of, is_deleting
+from resources.plan import Plan
+
+
+class BlobDriver(Driver[Facts]):
+    system = SYSTEM
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self._own = runtime.config.section(BlobSettings)
+        self._azure = Azure(runtime.config.section(AzureSettings), ca_file=self.settings.ca_file)
+
+    async def close(self) -> None:
+        await self._azure.close()
+
+    async def observe(self, subject: Subject) -> Facts:
+        return await self._reader(subject).facts(subject.now)
+
+    def plan(self, facts: Facts) -> Plan:
+        return plan(facts)
+
+    async def record_location(self, subject: Subject, action: RecordLocation) -> None:
+        known = locations.with_location(subject.obj, action.location)
+        await self.annotate(subject, {LOCATIONS: locations.as_annotation(known)})
+
+    async def upload_blob(self, subject: Subject, action: UploadBlob) -> None:
+        pool, location, reader = subject.obj, action.location, self._reader(subject)
+        address = Address(location.cluster, location.organization, action.blob)
+        # Labels and annotations change without a new generation, which is all that the lifecycle compares.
+        as_planned = Address.if_valid(pool) == address and location in locations.recorded(pool)
+        if not (as_planned and self._own.selects(pool)):
+            raise Outdated(f"{POOL.title_of(pool)} changed after it was observed")
+        try:
+            container = await reader.container(location)
+            # The ETag is read before the Secret, so that a slow attempt cannot undo a newer payload.
+            blob = await reader.writable_blob(container, address)
+            payload = await reader.payload(action.source)
+            if blob and ownership.is_current(blob, pool, payload):
+                return
+            async with nullcontext() if blob else self._unconfirmed(subject):
+                await container.use(
+                    lambda blobs: blobs.put(
+                        action.blob,
+                        payload.data,
+                        content_type=CONTENT_TYPE,
+                        metadata=ownership.stamp(pool),
+                        etag=blob.etag if blob else None,
+                    )
+                )
+        except Awaited as wait:
+            raise Outdated(wait.message) from None
+
+    async def delete_blob(self, subject: Subject, action: DeleteBlob) -> None:
+        container = await self._reader(subject).container(action.location)
+        with suppress(Absent):
+            await container.use(lambda blobs: blobs.delete(action.blob, action.etag))
+
+    handlers = (record_location, upload_blob, delete_blob)
+
+    def _reader(self, subject: Subject) -> Reader:
+        return Reader(self.kube, self._azure, self._own, subject.obj)
+
+    @asynccontextmanager
+    async def _unconfirmed(self, subject: Subject) -> AsyncIterator[None]:
+        """Mark the pool until a create is answered: one that lands after the clean-up would leak its blob.
+
+        A replacement needs no mark, since its ETag matches no deleted blob. The mark of an earlier create
+        stays, because this one's answer says nothing about that request.
+        """
+        earlier = annotations_of(subject.obj).get(UNCONFIRMED)
+        await self.annotate(subject, {UNCONFIRMED: "true"})
+        try:
+            if is_deleting(subject.obj):
+                raise Outdated(f"{POOL.title_of(subject.obj)} is being deleted")
+            yield
+        except (Awaited, Blocked, Outdated):
+            await self.annotate(subject, {UNCONFIRMED: earlier})
+            raise
+        await self.annotate(subject, {UNCONFIRMED: earlier})
+
+
+DRIVER = BlobDriver

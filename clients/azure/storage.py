@@ -1,0 +1,47 @@
+"""Storage accounts in Azure Resource Manager: where their blobs are served, and with which key."""
+
+import base64
+
+from azure.mgmt.storage.aio import StorageManagementClient
+
+from clients.azure.connection import Connection
+from clients.azure.errors import AzureFault
+from resources.azure.endpoints import checked_name
+from resources.bootstrap_blob.models import Account
+from resources.redaction import protect
+
+
+class Accounts:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._sdk = StorageManagementClient(**connection.arm_options()).storage_accounts
+
+    async def get(self, group: str, name: str) -> Account | None:
+        """None when Azure says that the account or its resource group does not exist."""
+        try:
+            async with self._connection.call("arm", f"read storage account {group}/{name}"):
+                found = await self._sdk.get_properties(*_checked(group, name))
+                properties = found.as_dict()["properties"]
+                return Account(
+                    state=str(properties["provisioningState"]),
+                    blob_endpoint=str((properties.get("primaryEndpoints") or {}).get("blob") or ""),
+                    allows_shared_keys=properties.get("allowSharedKeyAccess") is not False,
+                )
+        except AzureFault as fault:
+            if fault.absent:
+                return None
+            raise
+
+    async def key(self, group: str, name: str) -> str:
+        """The account's first key. A reply without a usable one is a fault, never an empty key."""
+        async with self._connection.call("arm", f"list the keys of storage account {group}/{name}"):
+            found = await self._sdk.list_keys(*_checked(group, name))
+            keys: list[str] = [each["value"] for each in found.as_dict()["keys"]]
+            protect(*keys)
+            if not base64.b64decode(keys[0], validate=True):
+                raise ValueError("the key is empty")
+            return keys[0]
+
+
+def _checked(group: str, name: str) -> tuple[str, str]:
+    return checked_name(group, "resource group"), checked_name(name, "storage account")

@@ -1,0 +1,1 @@
+"""Bootstrap blobs: names, rules and planning, without I/O."""

@@ -1,0 +1,69 @@
+"""The record, on a pool, of every storage account that may hold one of its blobs.
+
+A tenant can edit the record, so it only says where to look. A blob's own stamp decides whether it may go.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
+
+from resources.bootstrap_blob.names import LOCATIONS, POOL, names_an_account
+from resources.errors import Blocked
+from resources.objects import Obj, annotations_of
+from resources.plan import Model
+from resources.selectors import is_label_value
+
+MAX_LOCATIONS = 20
+
+
+class Location(Model):
+    cluster: str
+    organization: str
+    # Credentials for another subscription get a 404 that would pass for "already deleted".
+    subscription: str = Field(default="", max_length=253)
+
+    @field_validator("cluster")
+    @classmethod
+    def _names_an_account(cls, cluster: str) -> str:
+        if not names_an_account(cluster):
+            raise ValueError("names no storage account")
+        return cluster
+
+    @field_validator("organization")
+    @classmethod
+    def _fits_a_selector(cls, organization: str) -> str:
+        if not organization or not is_label_value(organization):
+            raise ValueError("is not a label value")
+        return organization
+
+
+_RECORD: TypeAdapter[list[Location]] = TypeAdapter(Annotated[list[Location], Field(max_length=MAX_LOCATIONS)])
+
+
+def recorded(pool: Obj) -> list[Location]:
+    try:
+        return _RECORD.validate_json(annotations_of(pool).get(LOCATIONS) or "[]")
+    except ValidationError:
+        raise Blocked(
+            "InvalidLocations",
+            f"The annotation {LOCATIONS} of {POOL.title_of(pool)} is not a JSON list of at most "
+            f"{MAX_LOCATIONS} entries with cluster, organization and subscription: restore it, or remove it "
+            "to forget the pool's earlier storage accounts.",
+        ) from None
+
+
+def with_location(pool: Obj, location: Location) -> list[Location]:
+    """An account's name is unique in all of Azure, so the newest way to reach one replaces the old."""
+    others = [each for each in recorded(pool) if each.cluster != location.cluster]
+    if len(others) >= MAX_LOCATIONS:
+        raise Blocked(
+            "InvalidLocations",
+            f"{POOL.title_of(pool)} has had blobs in {MAX_LOCATIONS} storage accounts, which is the limit: "
+            f"delete those of a cluster that it has left, and remove that entry from {LOCATIONS}.",
+        )
+    return [*others, location]
+
+
+def as_annotation(locations: Sequence[Location]) -> str:
+    return _RECORD.dump_json(list(locations)).decode()

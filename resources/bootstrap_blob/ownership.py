@@ -1,0 +1,74 @@
+"""Whose a blob is, and whether it holds what it should."""
+
+from collections.abc import Iterable, Sequence
+
+from resources.bootstrap_blob.models import Blob
+from resources.bootstrap_blob.names import CONTENT_TYPE, POOL, Address
+from resources.bootstrap_blob.settings import BlobSettings
+from resources.bootstrap_blob.source import Payload
+from resources.errors import Blocked
+from resources.objects import Obj, is_deleting, name_of, namespace_of, uid_of
+
+_NAMESPACE, _NAME, _UID = "perdure_namespace", "perdure_name", "perdure_uid"
+
+
+def stamp(pool: Obj) -> dict[str, str]:
+    return {_NAMESPACE: namespace_of(pool) or "", _NAME: name_of(pool), _UID: uid_of(pool)}
+
+
+def holder(blob: Blob) -> tuple[str, str] | None:
+    """The namespace and name in the blob's stamp. The UID does not count: restoring a backup changes it."""
+    found = blob.metadata.get(_NAMESPACE, ""), blob.metadata.get(_NAME, "")
+    return found if any(found) else None
+
+
+def is_stamped_for(blob: Blob, pool: Obj) -> bool:
+    return holder(blob) == _key(pool)
+
+
+def is_current(blob: Blob, pool: Obj, payload: Payload) -> bool:
+    content = (blob.md5, blob.size, blob.content_type) == (payload.md5, len(payload.data), CONTENT_TYPE)
+    return content and stamp(pool).items() <= blob.metadata.items()
+
+
+def rivals_among(pools: Iterable[Obj], pool: Obj, address: Address, settings: BlobSettings) -> list[str]:
+    """The other living pools whose labels name the same blob."""
+    return sorted(
+        POOL.title_of(other)
+        for other in pools
+        if _key(other) != _key(pool)
+        and not is_deleting(other)
+        and (theirs := Address.if_valid(other))
+        and (theirs.cluster, theirs.blob) == (address.cluster, address.blob)
+        and settings.allows(namespace_of(other) or "", theirs.organization)
+    )
+
+
+def check_writable(blob: Blob | None, pool: Obj, address: Address, rivals: Sequence[str]) -> None:
+    """Raise unless the blob is absent, this pool's, or unstamped and wanted by no other pool."""
+    if blob is None or is_stamped_for(blob, pool):
+        return
+    if other := holder(blob):
+        raise Blocked(
+            "BlobConflict",
+            f"The {address.title} belongs to {POOL.title(other[1][:253], other[0][:63])}: give this pool "
+            "another name or other labels, or delete the blob if that pool is gone.",
+        )
+    # Anyone can copy a pool's name and labels, so they cannot settle whose an unstamped blob is.
+    if rivals:
+        raise Blocked(
+            "BlobConflict",
+            f"The {address.title} has no owner's stamp, and {rivals[0]} names it too: "
+            "delete or relabel the pool that it does not belong to.",
+        )
+
+
+def removable(blobs: Iterable[Blob], pool: Obj, adoptable: str | None) -> list[Blob]:
+    """Those stamped for the pool, and the one named `adoptable` if it is stamped for nobody."""
+    return [
+        blob for blob in blobs if is_stamped_for(blob, pool) or (blob.name == adoptable and not holder(blob))
+    ]
+
+
+def _key(pool: Obj) -> tuple[str, str]:
+    return namespace_of(pool) or "", name_of(pool)

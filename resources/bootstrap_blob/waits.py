@@ -1,0 +1,11 @@
+"""The things a pool waits for."""
+
+from resources.errors import Passing
+
+
+class Awaited(Passing):
+    """Something that another controller has yet to make. Nothing is wrong, and the reason names the state."""
+
+
+class AwaitedInAzure(Awaited):
+    """Azure sends no events, so this is polled for."""

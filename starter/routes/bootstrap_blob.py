@@ -1,0 +1,90 @@
+"""A payload Secret wakes its pool through the Spark and the MachinePool; credentials wake it directly."""
+
+from contextlib import suppress
+from functools import partial
+
+from clients.kube import Source
+from resources.bootstrap_blob import credentials, locations, source
+from resources.bootstrap_blob.names import MACHINE_POOL, ORGANIZATION_LABEL, POOL, SPARK, Address
+from resources.bootstrap_blob.settings import BlobSettings
+from resources.bootstrap_blob.system import SYSTEM
+from resources.errors import Blocked
+from resources.objects import (
+    SECRET,
+    Kind,
+    Obj,
+    digest,
+    is_deleting,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+    version_of,
+)
+from resources.settings import Config
+from starter.routes import ALL_SECRETS, Link, Watch, primary, topic
+
+
+def watches(config: Config) -> list[Watch]:
+    return [
+        Watch(Source(POOL, metadata_only=True), partial(_pool, config, config.section(BlobSettings))),
+        Watch(Source(MACHINE_POOL), _machine_pool),
+        Watch(Source(SPARK), _spark),
+        Watch(ALL_SECRETS, _secret),
+    ]
+
+
+def _pool(config: Config, settings: BlobSettings, pool: Obj) -> Link | None:
+    if not settings.selects(pool):
+        return None
+    address = Address.if_valid(pool)
+    organizations = {address.organization} if address else set()
+    # Mending the record is a person's edit, and wakes the pool. Perdure's own additions to it do not.
+    readable = False
+    with suppress(Blocked):
+        organizations |= {each.organization for each in locations.recorded(pool)}
+        readable = True
+    # Pools that name one blob wake each other, so that a conflict clears as soon as one of them leaves.
+    blob = (address.title,) if address else ()
+    follows = [
+        *blob,
+        *_beside(pool, MACHINE_POOL, (source.owner_reference(pool) or {}).get("name")),
+        *(_credentials(where, each) for each in organizations for where in credentials.namespaces_of(each)),
+        topic(SECRET, credentials.FALLBACK, credentials.SHARED_NAMESPACE),
+    ]
+    return primary(SYSTEM, pool, config, announces=blob, follows=follows, also=readable)
+
+
+def _machine_pool(owner: Obj) -> Link:
+    return Link(
+        digest(uid_of(owner), is_deleting(owner), source.bootstrap_of(owner)),
+        announces=_beside(owner, MACHINE_POOL, name_of(owner)),
+        follows=(
+            *_beside(owner, SPARK, source.spark_name(owner)),
+            *_beside(owner, SECRET, source.plain_secret(owner)),
+        ),
+    )
+
+
+def _spark(spark: Obj) -> Link:
+    secret = source.spark_secret(spark)
+    return Link(
+        digest(uid_of(spark), secret),
+        announces=_beside(spark, SPARK, name_of(spark)),
+        follows=_beside(spark, SECRET, secret),
+    )
+
+
+def _secret(secret: Obj) -> Link:
+    labels, announces = labels_of(secret), _beside(secret, SECRET, name_of(secret))
+    if labels.get(credentials.APP_LABEL) == credentials.APP:
+        announces += (_credentials(namespace_of(secret), labels.get(ORGANIZATION_LABEL)),)
+    return Link(version_of(secret), announces=announces)
+
+
+def _credentials(namespace: str | None, organization: str | None) -> str:
+    return f"credentials/{namespace}/{organization}"
+
+
+def _beside(obj: Obj, kind: Kind, name: str | None) -> tuple[str, ...]:
+    return (topic(kind, name, namespace_of(obj)),) if name else ()
