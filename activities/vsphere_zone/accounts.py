@@ -38,7 +38,7 @@ from resources.vsphere_zone.accounts import (
     unusable,
 )
 from resources.vsphere_zone.models import CLUSTER, IDENTITY
-from resources.vsphere_zone.settings import VSphereSettings
+from resources.vsphere_zone.settings import VSphereSettings, identity_namespace
 from resources.vsphere_zone.status import Reason
 from resources.vsphere_zone.text import listing
 
@@ -55,6 +55,7 @@ class Accounts:
         self._kube = kube
         self._core = config.core
         self._settings = config.section(VSphereSettings)
+        self._identity_namespace = identity_namespace(config)
         self._vcenters = VCenters(timeout=self._settings.timeout)
 
     async def close(self) -> None:
@@ -112,7 +113,7 @@ class Accounts:
         home = namespace = namespace_of(cluster) or ""
         if kind == IDENTITY.kind:
             name = secret_of_identity(await self._read(IDENTITY, name), await self._read(NAMESPACE, home))
-            namespace = self._core.pod_namespace
+            namespace = self._identity_namespace
         elif kind != SECRET.kind:
             raise unusable(f"spec.identityRef.kind must be {SECRET.kind} or {IDENTITY.kind}")
         secret = await self._read(SECRET, name, namespace, metadata_only=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 from pydantic_settings import SettingsConfigDict
 
-from resources.settings import Pairs, Seconds, Section, Words
+from resources.settings import Config, Pairs, Seconds, Section, Words
 from resources.vsphere_zone.endpoint import Endpoint, Thumbprint
 
 
@@ -34,6 +34,9 @@ class VSphereSettings(Section):
         "/etc/capv/credentials.yaml",
         description="Perdure's own account: YAML with `username` and `password`.",
     )
+    identity_namespace: str = Field(
+        "", description="Where the Secrets of VSphereClusterIdentities are, if not in Perdure's namespace."
+    )
     servers: _Servers = Field((), description="The only vCenters that Perdure's own account is sent to.")
     thumbprints: Annotated[Pairs, AfterValidator(_thumbprints)] = Field(
         {},
@@ -49,3 +52,7 @@ class VSphereSettings(Section):
     watch_filter: str = Field(
         "", description="Manage only zones whose label `cluster.x-k8s.io/watch-filter` has this value."
     )
+
+
+def identity_namespace(config: Config) -> str:
+    return config.section(VSphereSettings).identity_namespace or config.core.pod_namespace

@@ -22,7 +22,7 @@ from resources.settings import Config
 from resources.vsphere_zone.endpoint import Endpoint
 from resources.vsphere_zone.models import CLUSTER, DOMAIN, IDENTITY, MACHINE, PAUSED, ZONE
 from resources.vsphere_zone.plan import passes_filter
-from resources.vsphere_zone.settings import VSphereSettings
+from resources.vsphere_zone.settings import VSphereSettings, identity_namespace
 from resources.vsphere_zone.system import SYSTEM
 from starter.routes import ALL_SECRETS, Link, Watch, by_name, primary, topic
 
@@ -87,7 +87,7 @@ def _cluster(config: Config, cluster: Obj) -> Link | None:
 
 
 def _identity(config: Config, identity: Obj) -> Link:
-    secret = topic(SECRET, dig(identity, "spec", "secretName") or "", config.core.pod_namespace)
+    secret = topic(SECRET, dig(identity, "spec", "secretName") or "", identity_namespace(config))
     fingerprint = digest(identity.get("spec"), dig(identity, "status", "ready"))
     return Link(fingerprint, announces=(topic(IDENTITY, name_of(identity)),), follows=(secret,))
 

@@ -108,7 +108,7 @@ class Scene:
             assert found["status"]["ready"] is True, found["status"]
             return found
 
-        return eventually(check)
+        return eventually(check, interval=0.1)
 
     def failing(self, zone, reason, *words):
         def check():
@@ -118,7 +118,7 @@ class Scene:
             assert all(word in ready["message"] for word in words), ready
             return found
 
-        return eventually(check)
+        return eventually(check, interval=0.1)
 
     def delete(self, *zones):
         for zone in zones:

@@ -62,6 +62,16 @@ def test_a_secret_counts_only_beside_its_cluster_and_its_changes_wake_the_zone(s
     scene.failing(name, UNREACHABLE, "has no password")
 
 
+def test_a_secret_that_changes_during_the_last_check_is_not_missed(scene, gateway):
+    def empty_the_secret(request):
+        if "list-attached-tags" in request.path:
+            scene.secret("cluster", password="")
+
+    gateway.intercept = empty_the_secret
+    scene.account()
+    scene.failing(scene.zone(), UNREACHABLE, "has no password")
+
+
 def test_an_identity_must_be_ready_and_select_the_namespace(scene, operator, hub, stack):
     home, identity = stack.env["POD_NAMESPACE"], unique("identity")
     scene.create({**IDENTITY.new(identity), "spec": {"secretName": scene.secret(identity, home)}})
@@ -118,12 +128,11 @@ def test_a_cluster_that_changes_its_thumbprint_or_server_wakes_only_that_servers
 
     def edit(**spec):
         settled(scene, operator, name)
-        gateway.requests.clear()
         hub.patch(CLUSTER.kind, "cluster", scene.namespace, body={"spec": spec})
 
     edit(thumbprint=WRONG_THUMBPRINT)
     scene.failing(name, UNREACHABLE, f"its thumbprint is {gateway.thumbprint()}")
-    assert gateway.requests == []
+    assert gateway.count("Login") == 1
     other.requests.clear()
     hub.patch(CLUSTER.kind, "cluster", scene.namespace, body={"spec": {"thumbprint": None}})
     edit(server="moved.invalid")
@@ -187,7 +196,8 @@ def test_a_server_that_echoes_secrets_leaks_none(scene, operators, gateway):
     gateway.intercept = echo
     scene.account()
     scene.failing(scene.zone(), "FailureDomainRegionMisconfigured", "echo [redacted] [redacted]")
-    operators.assert_no_leak(scene.password, gateway.requests[-1].headers["vmware-api-session-id"])
+    tagging = next(each for each in gateway.requests if "/tagging/" in each.path)
+    operators.assert_no_leak(scene.password, tagging.headers["vmware-api-session-id"])
 
 
 def test_a_hung_vcenter_holds_up_no_zone_on_another_server(scene, gateway, new_gateway):

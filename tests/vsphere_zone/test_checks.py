@@ -2,8 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 
 import pytest
+from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from resources.vsphere_zone.models import DOMAIN, FINALIZER, ZONE
 from tests.harness import condition, eventually, unique
@@ -64,12 +66,17 @@ def test_a_good_zone_becomes_ready_in_separate_steps_and_owns_its_domain(scene, 
 def test_a_settled_zone_is_checked_again_with_one_inventory_fetch_and_no_write(scene, operator, gateway):
     name, temporal = scene.zone(), operator.temporal
     before = scene.ready(name)
-    temporal.result(run_of(name))
-    gateway.requests.clear()
-    temporal.start(ZONE.kind, run_of(name), {"name": name})
-    assert temporal.result(run_of(name)).items() >= {"state": "Ready", "steps": 0}.items()
+
+    def one_quiet_run():  # Polled, because a late signal from the set-up may add a pass.
+        temporal.result(run_of(name))
+        gateway.requests.clear()
+        with suppress(WorkflowAlreadyStartedError):
+            temporal.start(ZONE.kind, run_of(name), {"name": name})
+        assert temporal.result(run_of(name)).items() >= {"state": "Ready", "steps": 0}.items()
+        return gateway.count("RetrievePropertiesEx") == 1 and gateway.count("Login") == 0
+
+    eventually(one_quiet_run)
     assert scene.get(name) == before
-    assert gateway.count("RetrievePropertiesEx") == 1 and gateway.count("Login") == 0
 
 
 # The zone's options, the domain's changes, the condition that fails, its reason, and words of its message.

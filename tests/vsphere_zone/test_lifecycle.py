@@ -83,6 +83,7 @@ def test_live_machines_block_deletion_by_name_and_terminating_ones_are_warned_of
     assert statuses(zone) == {"Ready": "False", **dict.fromkeys([AVAILABLE, PLACEMENT, VALIDATED], "True")}
     eventually(lambda: f"{there}/worker" in (operator.temporal.progress(run_of(name))["awaiting"] or ""))
     operator.temporal.record(run_of(name), "tests/vsphere_zone/histories/deletion-blocked.json")
+    run = operator.temporal.describe(run_of(name)).run_id
 
     hub.delete(MACHINE.kind, "worker", there)
     eventually(lambda: there not in condition(scene.get(name), "Ready")["message"])
@@ -93,7 +94,7 @@ def test_live_machines_block_deletion_by_name_and_terminating_ones_are_warned_of
     warning = scene.event(name, "MachinesStillTerminating")
     assert warning["type"] == "Warning" and f"{here}/worker" in warning["message"]
     operator.temporal.result(run_of(name))
-    operator.temporal.record(run_of(name), "tests/vsphere_zone/histories/deleted.json")
+    operator.temporal.record(run_of(name), "tests/vsphere_zone/histories/deleted.json", run)
 
 
 def test_a_paused_zone_is_neither_written_nor_deleted(scene, hub, operator):

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from resources.vsphere_zone.models import FINALIZER, MACHINE, ZONE
-from tests.harness import marker
+from resources.vsphere_zone.models import FINALIZER, IDENTITY, MACHINE, ZONE
+from tests.harness import marker, unique
 from tests.harness.in_process import workers
 from tests.vsphere_zone.scene import run_of
 
@@ -53,6 +53,29 @@ async def test_a_rejected_password_is_not_sent_again_by_the_runs_retries(
     run = await start(scene.zone())
     await time_skipping.sleep(timedelta(minutes=3))
     assert len(await pauses(run)) >= 4 and gateway.count("Login") == 1
+
+
+async def test_identity_secrets_can_stay_in_the_providers_namespace(scene, hub, stack, time_skipping):
+    identity, home = unique("identity"), hub.new_namespace()
+    spec = {"secretName": scene.secret("login", home), "allowedNamespaces": {}}
+    scene.create({**IDENTITY.new(identity), "spec": spec})
+    hub.patch_status(IDENTITY.kind, identity, status={"ready": True})
+    scene.cluster(identity=identity)
+    name, client = scene.zone(), time_skipping.client
+    async with workers(stack, client, "vsphere_zone", env={"PERDURE_VSPHERE_IDENTITY_NAMESPACE": home}):
+        outcome = await client.execute_workflow(
+            ZONE.kind, {"name": name}, id=run_of(name), task_queue="perdure"
+        )
+    assert f"Checked with Secret {home}/login" in outcome["message"]
+
+
+async def test_a_hung_vcenter_is_reported_as_timed_out(scene, stack, time_skipping, gateway):
+    gateway.hang()
+    scene.account()
+    name, client = scene.zone(), time_skipping.client
+    async with workers(stack, client, "vsphere_zone", env={"PERDURE_VSPHERE_TIMEOUT": "300ms"}):
+        await client.start_workflow(ZONE.kind, {"name": name}, id=run_of(name), task_queue="perdure")
+        await asyncio.to_thread(scene.failing, name, "VCenterUnreachable", "timed out")
 
 
 async def test_a_deletion_blocked_for_days_stays_open_and_ends_when_the_machine_goes(
