@@ -160,10 +160,8 @@ class Demo:
 
 def describe(progress: dict[str, Any]) -> str:
     """One line from the answer to a `progress` query."""
-    if step := progress.get("step"):
-        return str(step)
-    if awaited := progress.get("awaiting"):
-        return f"waiting for {awaited}"
+    if doing := progress.get("step") or progress.get("awaiting"):
+        return str(doing)
     return ": ".join(str(part) for part in (progress.get("state"), progress.get("message")) if part)
 
 
