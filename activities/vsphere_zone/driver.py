@@ -31,7 +31,8 @@ class ZoneDriver(Driver[Facts]):
         )
         findings = Findings.model_validate(subject.notes)
         # The signal for a credential that changed during the checks is spent on this very pass.
-        if findings.account and findings.checked_at and not await self.accounts.is_current(findings.account):
+        used = findings.account if findings.checked_at and not subject.dry_run else None
+        if used and not await self.accounts.is_current(used):
             findings = Findings()
         return Facts(
             zone=zone,

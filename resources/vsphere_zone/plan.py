@@ -118,7 +118,7 @@ def _checking(facts: Facts, steps: list[Step], spec: ZoneSpec, domain: Obj, want
     last = CheckFailureDomain(
         server=server, name=name_of(domain), spec=wanted, resource_pool=placement.resource_pool
     )
-    inputs = digest(uid_of(facts.zone), spec.model_dump(), wanted.model_dump())
+    inputs = digest(spec.model_dump(), wanted.model_dump())
     found = facts.findings
     if not found.checked_at or facts.now - found.checked_at > _FINDINGS_LAST or found.inputs != inputs:
         checks: list[Action] = [

@@ -9,7 +9,15 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from resources.vsphere_zone.models import DOMAIN, FINALIZER, ZONE
 from tests.harness import condition, eventually, unique
-from tests.vsphere_zone.scene import AVAILABLE, PLACEMENT, VALIDATED, run_of, statuses
+from tests.vsphere_zone.scene import (
+    AVAILABLE,
+    PLACEMENT,
+    VALIDATED,
+    domain_manifest,
+    run_of,
+    statuses,
+    zone_manifest,
+)
 
 REGION, ZONE_TAG = "FailureDomainRegionMisconfigured", "FailureDomainZoneMisconfigured"
 HOSTS = {"hostGroupName": "no-hosts", "vmGroupName": "no-vms"}
@@ -341,3 +349,14 @@ def test_a_dry_run_asks_vcenter_and_lists_the_writes_without_making_them(scene, 
     assert not (
         gateway.writes() or scene.owners(domain) or "status" in zone or "finalizers" in zone["metadata"]
     )
+
+
+def test_a_dry_run_checks_a_zone_that_does_not_exist_yet(scene, operator, hub):
+    name = unique("proposed")
+    proposed = [domain_manifest(name), zone_manifest(name, scene.server, name)]
+    operator.temporal.start("DryRun", f"plan/{name}", {"type": ZONE.kind, "name": name, "proposed": proposed})
+    forecast = operator.temporal.result(f"plan/{name}")
+    assert forecast["state"] == "Ready" and [step["name"] for step in forecast["steps"]] == [
+        "OwnFailureDomain"
+    ]
+    assert hub.find(ZONE.kind, name) is None
