@@ -1,0 +1,108 @@
+"""Reads and writes of what every pair shares, merged so that a crowd of pairs costs little more than one."""
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from clients.fence import before_write
+from clients.kube import Kube
+from resources.errors import Fault
+from resources.objects import Kind, Obj
+
+T = TypeVar("T")
+
+
+class SharedRead(Generic[T]):
+    """Callers who wait together share one read. It always began after they asked, so it is never stale."""
+
+    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
+        self._read = read
+        self._lock = asyncio.Lock()
+        self._begun = 0
+        self._latest: tuple[int, T] | None = None
+
+    async def __call__(self) -> T:
+        asked = self._begun
+        async with self._lock:
+            if self._latest is None or self._latest[0] <= asked:
+                self._begun += 1
+                self._latest = self._begun, await self._read()
+            return self._latest[1]
+
+
+@dataclass(eq=False)
+class _Request(Generic[T]):
+    edit: T
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    alone: bool = False
+    landed: bool = False
+
+    def may_write(self) -> bool:
+        """Whether its own activity's fence is still open."""
+        try:
+            self.context.run(before_write)
+        except Fault:
+            return False
+        return True
+
+
+class SharedObject(Generic[T]):
+    """Edits that queue up behind a write go out together in the next, against the version that was read.
+
+    Without this, of n pairs that write at once all but one would lose the race, n times over.
+    """
+
+    def __init__(
+        self,
+        kube: Kube,
+        kind: Kind,
+        name: str,
+        namespace: str | None,
+        edited: Callable[[Obj | None, Sequence[T]], Obj | None],
+    ) -> None:
+        """`edited` returns a merge patch, or the whole object if there was none, or None for no change."""
+        self.read = SharedRead(lambda: kube.get(kind, name, namespace))
+        self._kube = kube
+        self._kind = kind
+        self._edited = edited
+        self._lock = asyncio.Lock()
+        self._queue: list[_Request[T]] = []
+
+    async def edit(self, edit: T) -> None:
+        """Returns once the edit is stored. Raises `Conflict` when another process wrote first."""
+        mine = _Request(edit)
+        self._queue.append(mine)
+        try:
+            async with self._lock:
+                if not mine.landed:
+                    await self._write(mine)
+        finally:
+            self._queue.remove(mine)
+
+    async def _write(self, mine: _Request[T]) -> None:
+        obj = await self.read()
+        batch = [mine]
+        if not mine.alone:
+            batch = [
+                each
+                for each in self._queue
+                if each is mine or (not each.landed and not each.alone and each.may_write())
+            ]
+        try:
+            change = self._edited(obj, [each.edit for each in batch])
+        except Fault:
+            if len(batch) == 1:
+                raise
+            # One edit that cannot be made must not fail the others.
+            for each in batch:
+                each.alone = True
+            return await self._write(mine)
+        if change and obj:
+            await self._kube.patch(self._kind, obj, change)
+        elif change:
+            await self._kube.create(self._kind, change)
+        for each in batch:
+            each.landed = True
+        return None

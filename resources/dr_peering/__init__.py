@@ -1,0 +1,1 @@
+"""DR peering: pairs two storage clusters through their agents, and registers them with Ramen."""

@@ -1,0 +1,76 @@
+"""The names that agents and Ramen rely on, which never change, and Perdure's own marks."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from resources import keys
+from resources.objects import Kind
+
+_RBAC = "rbac.authorization.k8s.io"
+
+PAIR = Kind("multicluster.odf.openshift.io/v1alpha1", "MirrorPeer", "mirrorpeers", namespaced=False)
+CLUSTER = Kind("cluster.open-cluster-management.io/v1", "ManagedCluster", "managedclusters", namespaced=False)
+ADD_ON = Kind("addon.open-cluster-management.io/v1alpha1", "ManagedClusterAddOn", "managedclusteraddons")
+DR_CLUSTER = Kind("ramendr.openshift.io/v1alpha1", "DRCluster", "drclusters", namespaced=False)
+DR_POLICY = Kind("ramendr.openshift.io/v1alpha1", "DRPolicy", "drpolicies", namespaced=False)
+BINDING = Kind(f"{_RBAC}/v1", "ClusterRoleBinding", "clusterrolebindings", namespaced=False)
+CLUSTER_ROLE = Kind(f"{_RBAC}/v1", "ClusterRole", "clusterroles", namespaced=False)
+
+FINALIZER = "hub.multicluster.odf.openshift.io"
+AGENT_FINALIZER = "spoke.multicluster.odf.openshift.io"
+BACKUP = "cluster.open-cluster-management.io/backup"
+ROLE = "multicluster.odf.openshift.io/secret-type"
+BLUE, GREEN, INTERNAL = "BLUE", "GREEN", "INTERNAL"
+CREATED_BY, CREATOR = "multicluster.odf.openshift.io/created-by", "mirrorpeersecret"
+ADD_ON_NAME = "tokenexchange"
+MODE = "multicluster.openshift.io/mode"
+BINDING_NAME = "spoke-clusterrole-bindings"
+AGENT_ROLE = "open-cluster-management:token-exchange:agent"
+RAMEN_CONFIG_MAP = "ramen-hub-operator-config"
+RAMEN_KEY = "ramen_manager_config.yaml"
+
+ACCEPTED = keys.PREFIX + "accepted"  # On a MirrorPeer: the type and peers that it was set up with.
+CREATED = keys.PREFIX + "created"  # On a DRCluster that Perdure made.
+PROFILES = keys.PREFIX + "s3-profiles"  # On Ramen's ConfigMap: the profiles that Perdure made.
+RELEASED = keys.PREFIX + "released"  # On what outlived its pair, and is the sweep's to remove.
+RETIRED = keys.PREFIX + "retired"  # Label and annotation of the spare copy of a Secret being deleted.
+KEPT = keys.PREFIX + "kept"  # On an agent's Secret whose deletion was called off.
+
+SWEEP_TYPE, SWEEP_NAME = "MirrorPeerSweep", "hub"
+
+
+@dataclass(frozen=True, order=True)
+class Peer:
+    """One storage cluster on one managed cluster, whose name is also that of its namespace on the hub."""
+
+    cluster: str
+    namespace: str
+    name: str
+
+    @cached_property
+    def token_name(self) -> str:
+        return _hashed(self.cluster, self.namespace, self.name)
+
+    @cached_property
+    def s3_name(self) -> str:
+        return _hashed("s3profile", self.cluster, self.namespace, self.name)
+
+    @property
+    def secret_names(self) -> tuple[str, str]:
+        return self.token_name, self.s3_name
+
+
+def _hashed(*parts: str) -> str:
+    return hashlib.sha512("-".join(parts).encode()).hexdigest()[:39]
+
+
+def is_hashed(name: str) -> bool:
+    """Whether this could be the name of some peer's Secret."""
+    return re.fullmatch(r"[0-9a-f]{39}", name) is not None
+
+
+def agent_finalizer(cluster: str) -> str:
+    whole = f"{cluster}.{AGENT_FINALIZER}"
+    return whole if len(whole) <= 63 else f"{cluster[:10]}.{AGENT_FINALIZER}"

@@ -1,0 +1,125 @@
+"""The vocabulary of the planners: changes to make, and reasons why a pair is not complete.
+
+Changes hold Secret data, so they never leave an activity. A step records only their descriptions, and works
+them out again from fresh facts when it runs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from resources.dr_peering.names import BINDING, BINDING_NAME, RAMEN_CONFIG_MAP, RELEASED
+from resources.errors import Invalid
+from resources.objects import Kind, Obj, annotations_of, digest, is_deleting, uid_of
+from resources.plan import State
+
+
+@dataclass(frozen=True)
+class Write:
+    """One conditional write. `obj` is the object to create, or the one that was read."""
+
+    what: str  # For people, starting with a verb.
+    verb: Literal["create", "patch", "delete"]
+    kind: Kind
+    obj: Obj = field(repr=False)
+    patch: Obj = field(default_factory=dict, repr=False)
+
+    @property
+    def target(self) -> str:
+        fields = [key for key in self.patch if key != "metadata"] + list(self.patch.get("metadata", {}))
+        return self.kind.title_of(self.obj) + (f" ({', '.join(fields)})" if fields else "")
+
+
+@dataclass(frozen=True)
+class SubjectEdit:
+    """A change to the binding that every pair shares."""
+
+    what: str
+    add: tuple[str, ...] = ()  # Cluster names.
+    remove: tuple[str, ...] = ()
+
+    @property
+    def target(self) -> str:
+        return f"{BINDING.title(BINDING_NAME)} (subjects)"
+
+
+@dataclass(frozen=True)
+class ProfileEdit:
+    """A change to the configuration that every pair shares."""
+
+    what: str
+    secret: str  # The name of the credentials, which tells whose profile it is.
+    values: dict[str, str] | None = None  # None removes the profiles that Perdure made for them.
+
+    @property
+    def target(self) -> str:
+        return f"ConfigMap {RAMEN_CONFIG_MAP} (the S3 profile for Secret {self.secret})"
+
+
+Change = Write | SubjectEdit | ProfileEdit
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: State
+    reason: str
+    text: str  # A sentence; for a wait, the thing that is awaited.
+
+
+@dataclass
+class Work:
+    """One kind of work. The changes of `first` have all landed before any of `then` is made."""
+
+    first: list[Change] = field(default_factory=list)
+    then: list[Change] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    inputs: list[object] = field(default_factory=list)  # What the wanted values come from.
+
+    @property
+    def changes(self) -> list[Change]:
+        return [*self.first, *self.then]
+
+    @property
+    def basis(self) -> str:
+        """While this stays the same, making the changes makes the plan's report true."""
+        return digest(self.inputs, [each.text for each in self.findings])
+
+    def awaits(self, reason: str, thing: str) -> None:
+        self.findings.append(Finding(State.WAITING, reason, thing))
+
+    def blocked(self, reason: str, sentence: str) -> None:
+        self.findings.append(Finding(State.BLOCKED, reason, sentence))
+
+    @contextmanager
+    def confined(self) -> Iterator[None]:
+        """Bad input within the block becomes a finding, and the rest of the work goes on."""
+        try:
+            yield
+        except Invalid as error:
+            self.blocked(error.reason, error.message)
+
+
+def delete(what: str, kind: Kind, obj: Obj | None) -> list[Change]:
+    """An object that only waits for someone else's finalizer counts as deleted."""
+    return [Write(what, "delete", kind, obj)] if obj and not is_deleting(obj) else []
+
+
+def annotate(what: str, kind: Kind, obj: Obj, key: str, value: str | None) -> list[Change]:
+    if annotations_of(obj).get(key) == value:
+        return []
+    return [Write(what, "patch", kind, obj, {"metadata": {"annotations": {key: value}}})]
+
+
+def release(kind: Kind, obj: Obj, cluster: str) -> list[Change]:
+    """Hand an object to the sweep. The UID lets it tell this very object from a restored one."""
+    what = f"leave {kind.title_of(obj)} to the sweep"
+    return annotate(what, kind, obj, RELEASED, f"{cluster}/{uid_of(obj)}")
+
+
+def reclaim(kind: Kind, obj: Obj) -> list[Change]:
+    return annotate(f"take {kind.title_of(obj)} back into use", kind, obj, RELEASED, None)
+
+
+def listed(words: list[str] | tuple[str, ...]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
