@@ -104,7 +104,8 @@ class Transport(AioHttpTransport):  # type: ignore[misc]  # azure-core exports i
                 "EndpointNotAllowed",
                 f"{origin(self._route.url)} pointed to {origin(url) or 'a malformed URL'}: not followed",
             )
-        protect(request.headers.get("Authorization", "").rpartition(" ")[2])
+        # A shared key's signature follows the account's name, which messages need to keep.
+        protect(request.headers.get("Authorization", "").rpartition(" ")[2].rpartition(":")[2])
         counted_in = buckets(service, self._route.caller, method, url)
         self._throttle.check(service, counted_in)
         if self._writes(method, url):
