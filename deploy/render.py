@@ -6,7 +6,6 @@ Run it through `make generate`. A test fails while the files in the repository d
 import json
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ import yaml
 
 from devstack import tools
 from resources import rbac, registry
-from resources.objects import LEASE
 
 DEPLOY = Path(__file__).parent
 CHART = DEPLOY / "chart"
@@ -28,16 +26,7 @@ def helm() -> Path:
 def permissions(part: str) -> str:
     """The text of `rbac/<part>.yaml`: one system's rules, or those that all share, for each kind of pod."""
     rules = rbac.COMMON if part == "common" else rbac.rules(registry.system(part))
-    # The watcher only looks, and holds the Lease. Workers elect no leader.
-    watched = [
-        replace(rule, verbs=tuple(verb for verb in rule.verbs if verb in rbac.READ))
-        for rule in rules
-        if "watch" in rule.verbs
-    ]
-    roles = {
-        "watcher": _by_scope([*watched, *(rule for rule in rules if rule.kind == LEASE)]),
-        "worker": _by_scope(rule for rule in rules if rule.kind != LEASE),
-    }
+    roles = {role: _by_scope(rbac.of_role(role, rules)) for role in ("watcher", "worker")}
     return HEADER + yaml.safe_dump(roles, default_flow_style=None, sort_keys=False, width=110)
 
 
