@@ -56,10 +56,8 @@ class Demo:
         self._print(Text(f"$ kubectl {' '.join(words)}", "cyan"))
         env = {"KUBECONFIG": str(self.stack.remote_kubeconfig)} if remote else None
         output = self.stack.run("kubectl", *args, env=env).stdout
-        if show and output.strip():
-            self._print(
-                Text(output.rstrip(), "dim", no_wrap=self._console.is_terminal, overflow="ellipsis"), 4
-            )
+        for line in output.splitlines() if show else ():
+            self._console.print(Text(f"    {line}", "dim"), no_wrap=True, overflow="ellipsis")
         return output
 
     def wait(
@@ -155,7 +153,8 @@ class Demo:
         self._print(Text.assemble(("✓ ", "green"), what, (note, "dim")))
 
     def _print(self, text: Text, indent: int = 2) -> None:
-        self._console.print(Padding(text, (0, 0, 0, indent), expand=False))
+        # The terminal does the wrapping, so that a long command can still be copied as one line.
+        self._console.print(Text(" " * indent) + text, soft_wrap=True)
 
 
 def describe(progress: dict[str, Any]) -> str:
