@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.attempt import BEAT
@@ -72,6 +72,8 @@ def build_workers(client: Client, settings: Settings, drivers: Sequence[Driver[A
             max_concurrent_activities=settings.max_activities if queue in workflows else _LONG_RUNNING_SLOTS,
             # A killed worker's runs move to another after this long, in place of the default 10 s.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+            # Temporal hands work to each open poll of a frozen worker in turn, at one heartbeat timeout each.
+            activity_task_poller_behavior=PollerBehaviorSimpleMaximum(5 if queue in workflows else 1),
             max_heartbeat_throttle_interval=timedelta(seconds=BEAT),
             graceful_shutdown_timeout=timedelta(seconds=settings.shutdown_grace if queue in workflows else 0),
         )

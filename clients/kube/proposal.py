@@ -11,6 +11,7 @@ from resources.objects import (
     Obj,
     annotations_of,
     dig,
+    digest,
     generation_of,
     labels_of,
     name_of,
@@ -24,12 +25,13 @@ _proposed: ContextVar[tuple[Obj, ...]] = ContextVar("proposed", default=())
 
 @contextmanager
 def proposing(manifests: list[Obj], now: datetime) -> Iterator[None]:
-    new = {"creationTimestamp": timestamp(now), "resourceVersion": "0"}
-    token = _proposed.set(
-        tuple(
-            {**each, "metadata": {**each["metadata"], **new, "uid": str(uuid.uuid4())}} for each in manifests
-        )
-    )
+    def as_new(manifest: Obj) -> Obj:
+        # The UID stays the same over the passes of one dry run, as a real one would.
+        uid = uuid.uuid5(uuid.NAMESPACE_OID, digest(manifest.get("kind"), manifest["metadata"]))
+        new = {"creationTimestamp": timestamp(now), "resourceVersion": "0", "uid": str(uid)}
+        return {**manifest, "metadata": manifest["metadata"] | new}
+
+    token = _proposed.set(tuple(map(as_new, manifests)))
     try:
         yield
     finally:
