@@ -5,6 +5,7 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import TimeoutError as TemporalTimeoutError
 
 from workflows.lifecycle import Lifecycle
 
@@ -69,7 +70,9 @@ class Reflector(Lifecycle):
         if running and running.fingerprint == wanted.fingerprint:
             return
         if self._activity and self._activity.done() and (error := self._activity.exception()):
-            self._activity, self._crashes = None, self._crashes + 1
+            self._activity = None
+            # A worker that died says nothing about the next one, so its successor is not held back.
+            self._crashes += not isinstance(error.__cause__, TemporalTimeoutError)
             raise error  # The lifecycle reports it, and the next pass starts another.
         await self._stop()
         if self._crashes > 1:

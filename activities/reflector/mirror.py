@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from activities.fights import Fights
+from activities.reflector.echoes import without_values_of
 from activities.reflector.view import View
 from clients.kube import ApiError, Conflict, Kube, Refused, Source, Unavailable, Unreachable
 from clients.kube.api import DEADLINE
 from clients.kube.events import emit
 from resources.errors import Blocked
 from resources.objects import (
-    LAST_APPLIED,
     Obj,
-    annotations_of,
     digest,
     finalizers_of,
     is_deleting,
@@ -22,14 +21,12 @@ from resources.objects import (
     version_of,
 )
 from resources.plan import Event
-from resources.redaction import protect, scrub, secret_scope
 from resources.reflector import names
 from resources.reflector.copies import Route, Write, finalizer_patch
 from resources.reflector.names import Registered
 
 _FIGHT_WINDOW = 600
 _MOST_WRITES = 6  # Create, update and status need three. More means that the two sides keep moving.
-_MOST_VALUES = 500
 
 
 @dataclass
@@ -101,6 +98,11 @@ class Mirror:
         else:
             await self._retire(name, local)
 
+    async def delete(self, copy: Obj) -> bool:
+        """Delete this very copy, whatever has been written to it since. False if it was gone already."""
+        with without_values_of(copy):
+            return await self._peering.remote.delete(self.kind, copy, any_version=True)
+
     async def warn(self, name: str, reason: str, message: str) -> None:
         if local := self.local.get(name):
             event = Event(reason=reason, message=message, warning=True)
@@ -124,7 +126,8 @@ class Mirror:
             if write is None:
                 self._contested.pop(name, None)
                 return
-            stored = await self._write(name, local, write)
+            with without_values_of(local, copy):
+                stored = await self._write(name, local, write)
             if write.side == "local":
                 local = stored
             else:
@@ -156,7 +159,6 @@ class Mirror:
                 return await self._existing(name, error)
             if write.verb == "create" and isinstance(error, Unreachable | Unavailable):
                 peering.unsure_until = time.monotonic() + DEADLINE
-            _hide(write.body, error)
             raise
         view.learn(stored)
         if version_of(stored) == version_of(write.body):
@@ -220,7 +222,7 @@ class Mirror:
         copy = copy or await self._read_remote(name)
         if copy is None or not self._route.may_collect(copy):
             return True
-        if not is_deleting(copy) and not await self._peering.remote.delete(self.kind, copy, any_version=True):
+        if not is_deleting(copy) and not await self.delete(copy):
             return True
         if not watched:
             raise Conflict(f"The copy of {self.title(name)} is still being deleted")
@@ -241,13 +243,9 @@ class Mirror:
         return next(iter(found), None)
 
     async def _set_finalizer(self, local: Obj, *, held: bool) -> Obj:
-        try:
-            stored = await self._peering.hub.patch(
-                self.kind, local, finalizer_patch(local, names.OBJECT_FINALIZER, held=held)
-            )
-        except ApiError as error:
-            _hide(local, error)
-            raise
+        patch = finalizer_patch(local, names.OBJECT_FINALIZER, held=held)
+        with without_values_of(local):
+            stored = await self._peering.hub.patch(self.kind, local, patch)
         if held:
             self.local.learn(stored)
         return stored
@@ -255,21 +253,3 @@ class Mirror:
 
 def _gist(write: Write) -> str:
     return digest(write.side, write.verb, version_of(write.body), write.wanted)
-
-
-def _hide(body: Obj, error: ApiError) -> None:
-    """Keep a refusal's reason, without any of the object's values, which can be credentials."""
-    ours, answered, said = error.message.partition(" answered ")
-    annotations = [value for key, value in annotations_of(body).items() if key != LAST_APPLIED]
-    values = [*_texts([body.get("spec"), body.get("status"), annotations])]
-    with secret_scope():
-        protect(*values[:_MOST_VALUES])
-        error.message = ours + answered + (said[:3] if values[_MOST_VALUES:] else scrub(said))
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)

@@ -171,7 +171,7 @@ class Peer:
                 copies, forbidden = await self._copies(namespace)
                 for mirror, obj in copies:
                     if not is_deleting(obj):
-                        await self._peering.remote.delete(mirror.kind, obj, any_version=True)
+                        await mirror.delete(obj)
             except Fault as fault:
                 if is_forbidden(fault):
                     copies, forbidden = [], True

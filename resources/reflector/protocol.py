@@ -24,7 +24,7 @@ class Assignment(Model):
     fingerprint: str
     remote_namespace: str
     former_namespaces: list[str] = Field(default_factory=list)
-    takeover: float = 20
+    takeover: float = 15
 
     def summary(self) -> str:
         return (

@@ -66,7 +66,7 @@ class ReflectorSettings(Section):
     concurrency: int = Field(16, ge=1, le=1000, description="How many objects of one peer to handle at once.")
     rate: float = Field(500, gt=0, description="The most requests a second to one peer.")
     takeover: Annotated[Seconds, Field(ge=2)] = Field(
-        20, description="How long a worker may be silent before another takes over its peers."
+        15, description="How long a worker may be silent before another takes over its peers."
     )
 
     def registered(self) -> list[Registered]:

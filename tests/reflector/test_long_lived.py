@@ -1,0 +1,96 @@
+"""A peering that lasts, on the time-skipping server, with a stand-in for the replication activity."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+
+import pytest
+from temporalio import activity
+from temporalio.api.testservice.v1 import LockTimeSkippingRequest, UnlockTimeSkippingRequest
+from temporalio.client import AsyncActivityCancelledError
+
+from activities.reflector.driver import ReflectorDriver
+from resources.errors import Passing
+from resources.reflector.protocol import QUEUE_SUFFIX, REPLICATE, Assignment, Ending, Health
+from tests.harness.in_process import workers
+from tests.reflector.peering import ORIGIN
+from workflows.lifecycle import MAX_HISTORY
+
+SETTINGS = {"PERDURE_REFLECTOR_CLUSTER_ID": ORIGIN, "PERDURE_REFLECTOR_TAKEOVER": "1000d"}
+
+
+class StandIn:
+    def __init__(self, environment):
+        self.service = environment.client.test_service
+        self.runs, self.active, self.most_active, self.crashes = [], 0, 0, 0
+
+    @activity.defn(name=REPLICATE)
+    async def replicate(self, assignment: Assignment) -> Ending:
+        info, client = activity.info(), activity.client()
+        self.runs.append(info)
+        if len(self.runs) <= self.crashes:
+            raise Passing("InternalError", "The stand-in crashed.")
+        self.active += 1
+        self.most_active = max(self.most_active, self.active)
+        health = Health(activity_id=info.activity_id, caught_up=True)
+        await client.get_workflow_handle(info.workflow_id).signal("health", health)
+        # The server holds its clock while any activity runs, and this one never ends by itself.
+        await self.service.unlock_time_skipping(UnlockTimeSkippingRequest())
+        try:
+            with contextlib.suppress(AsyncActivityCancelledError):
+                while True:
+                    await client.get_async_activity_handle(task_token=info.task_token).heartbeat()
+                    await asyncio.sleep(0.05)
+            return Ending()
+        finally:
+            self.active -= 1
+            await self.service.lock_time_skipping(LockTimeSkippingRequest())
+
+
+@pytest.fixture
+def stand_in(time_skipping, monkeypatch):
+    made = StandIn(time_skipping)
+    monkeypatch.setattr(ReflectorDriver, "extra_activities", lambda _: {QUEUE_SUFFIX: [made.replicate]})
+    return made
+
+
+async def start(environment, peering):
+    peering.put_secret()
+    return await environment.client.start_workflow(
+        "Reflector", {"name": peering.peer}, id=peering.workflow, task_queue="perdure"
+    )
+
+
+async def test_a_peering_of_many_days_keeps_its_history_bounded(stack, time_skipping, stand_in, peering):
+    async with workers(stack, time_skipping.client, "reflector", env=SETTINGS):
+        await start(time_skipping, peering)
+        await asyncio.to_thread(peering.says, "Replicating")
+
+        while len(stand_in.runs) < 3:
+            await time_skipping.sleep(timedelta(days=1))
+
+        await asyncio.to_thread(peering.says, "Replicating")
+        run_ids = [each.workflow_run_id for each in stand_in.runs]
+        assert len(set(run_ids)) == len(run_ids) and stand_in.most_active == 1
+        assert stand_in.runs[2].scheduled_time - stand_in.runs[0].scheduled_time > timedelta(days=7)
+        for run_id in run_ids[:2]:
+            history = await time_skipping.client.get_workflow_handle(
+                peering.workflow, run_id=run_id
+            ).fetch_history()
+            assert len(history.events) < MAX_HISTORY + 50
+            assert history.events[-1].HasField("workflow_execution_continued_as_new_event_attributes")
+
+
+async def test_a_crashing_replication_is_reported_and_restarted_ever_more_slowly(
+    stack, time_skipping, stand_in, peering
+):
+    stand_in.crashes = 6
+    async with workers(stack, time_skipping.client, "reflector", env=SETTINGS):
+        await start(time_skipping, peering)
+
+        while len(stand_in.runs) <= stand_in.crashes:
+            await time_skipping.sleep(timedelta(seconds=20))
+
+        await asyncio.to_thread(peering.says, "Replicating")
+        assert peering.event("InternalError")["message"] == "The stand-in crashed."
+        assert stand_in.runs[6].scheduled_time - stand_in.runs[5].scheduled_time >= timedelta(seconds=30)

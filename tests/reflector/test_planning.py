@@ -1,0 +1,118 @@
+"""The pure planners, and the rate limit."""
+
+import asyncio
+import copy
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clients.reflector import pace
+from resources.objects import SECRET
+from resources.plan import State, Wait
+from resources.reflector import identity, names
+from resources.reflector.copies import Route
+from resources.reflector.names import NAMESPACE_MAP, Ownership, Registered
+from resources.reflector.plan import Facts, plan
+from resources.reflector.protocol import WANTED, Assignment, Health, Replication
+from resources.reflector.settings import ReflectorSettings
+
+quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+ROUTE = Route("consumer", "provider", "here", "there")
+SETTINGS = ReflectorSettings(cluster_id="consumer")
+
+maps = st.dictionaries(st.sampled_from(["a", "b", names.OWNERSHIP, names.ORIGIN]), st.sampled_from("xy"))
+objects = st.builds(
+    lambda labels, annotations, rest: {
+        **NAMESPACE_MAP.new("shop", "x", labels=labels, annotations=annotations),
+        **rest,
+    },
+    maps,
+    maps,
+    st.dictionaries(st.sampled_from(["spec", "status"]), maps),
+)
+
+
+@quick
+@given(objects, st.none() | objects, st.sampled_from(Ownership))
+def test_any_two_objects_converge_in_two_writes_and_then_need_none(local, remote, ownership):
+    registered, originals = Registered(NAMESPACE_MAP, ownership), copy.deepcopy((local, remote))
+    sides = {"local": local, "remote": remote}
+
+    for _ in range(2):
+        if write := next(ROUTE.writes(registered, sides["local"], sides["remote"]), None):
+            sides[write.side] = write.body
+
+    assert not [*ROUTE.writes(registered, sides["local"], sides["remote"])]
+    assert (local, remote) == originals
+    assert sides["remote"].get("spec", {}) == local.get("spec", {}) == sides["local"].get("spec", {})
+    owner = local if ownership is Ownership.LOCAL else remote or {}
+    assert sides["local"].get("status", {}) == sides["remote"].get("status", {}) == owner.get("status", {})
+    assert ROUTE.made(sides["remote"])
+
+
+def secret(name, *, held=True, recorded=None, created="2026-01-01T00:00:00Z"):
+    """`recorded` is the name of the Secret that the incumbent's record was written for."""
+    labels = {names.IDENTITY_TYPE: names.CONTROL_PLANE, names.CLUSTER_ID: "provider"}
+    annotations = {names.REMOTE_NAMESPACE: "there"}
+    if recorded:
+        record = identity.Record(
+            secret=f"here/{recorded}", peer="provider", uid=recorded, namespaces=["there"]
+        )
+        annotations[names.INCUMBENT] = record.model_dump_json()
+    return SECRET.new(
+        name,
+        "here",
+        uid=name,
+        creationTimestamp=created,
+        labels=labels | ({names.HELD_FOR: "provider"} if held else {}),
+        annotations=annotations,
+        finalizers=[names.SECRET_FINALIZER] if held else [],
+    )
+
+
+@quick
+@given(st.booleans(), st.booleans(), st.sampled_from([None, False, True]))
+def test_a_converged_peering_plans_nothing(running, caught_up, orphans):
+    facts = {"peer": "provider", "settings": SETTINGS, "secret": secret("one", recorded="one")}
+    wanted = plan(Facts(**facts)).notes[WANTED]
+    replication = Replication(
+        running=Assignment(**wanted), health=Health(caught_up=caught_up, orphans=orphans)
+    )
+
+    made = plan(Facts(**facts, replication=replication if running else Replication()))
+
+    assert not made.changes and made.notes[WANTED] == wanted and isinstance(made.then, Wait)
+    assert (made.then.report.state is State.READY) == (running and caught_up)
+
+
+def test_a_new_secret_is_held_and_recorded_before_anything_is_copied():
+    made = plan(Facts(peer="provider", settings=SETTINGS, secret=secret("one", held=False)))
+    assert [step.name for step in made.steps] == ["HoldSecret", "RecordIncumbent"] and not made.notes
+
+
+def test_without_a_cluster_id_the_setting_is_named():
+    made = plan(Facts(peer="provider", settings=ReflectorSettings(cluster_id=""), secret=secret("one")))
+    assert "PERDURE_REFLECTOR_CLUSTER_ID" in made.then.report.message and not made.notes
+
+
+def test_neither_an_older_secret_nor_a_clone_displaces_the_incumbent():
+    older = secret("clone", recorded="one", created="2020-01-01T00:00:00Z")
+    incumbent = secret("one", recorded="one")
+    assert identity.ranked([older, incumbent], "provider", SETTINGS) == [incumbent, older]
+
+
+async def test_requests_beyond_a_seconds_worth_are_spaced_out(monkeypatch):
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: 100.0))
+    monkeypatch.setattr(pace, "asyncio", SimpleNamespace(sleep=sleep))
+    limit = pace.Pace(4)
+
+    await asyncio.gather(*(limit.wait() for _ in range(7)))
+
+    assert pauses == pytest.approx([0.25, 0.5, 0.75])

@@ -1,0 +1,127 @@
+"""Running beside other people: suspend, observe-only, dry runs, tenants and restore from backup."""
+
+import pytest
+
+from tests.harness import consistently, unique
+from tests.reflector.peering import FINALIZER, MAP, OTHER_SPEC, SPEC, edited, meta, soon
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+
+@pytest.fixture(scope="module")
+def settings():
+    return {
+        "PERDURE_REFLECTOR_ALLOW": "test-*,bound-*=*.example.com:6443",
+        "PERDURE_REFLECTOR_TRUST_KUBECONFIGS": "true",
+    }
+
+
+@pytest.mark.parametrize("annotation", ["perdure.dev/suspended", "perdure.dev/observe-only"])
+def test_nothing_is_written_or_lost_while_a_peer_is_held(peering, annotation):
+    peering.start().replicate("shop")
+    peering.replicate("leaving")
+
+    peering.edit_secret(annotations={annotation: "true"})
+
+    peering.ended()
+    peering.set_spec("shop", OTHER_SPEC)
+    peering.delete("leaving")
+    consistently(lambda: peering.copy("shop")["spec"] == SPEC and peering.copy("leaving"), seconds=0.5)
+    peering.edit_secret(annotations={annotation: None})
+    soon(lambda: peering.copy("shop")["spec"] == OTHER_SPEC and not peering.local("leaving"))
+
+
+def test_observing_and_a_dry_run_tell_what_would_be_written(operator, peering):
+    local, orphan = peering.create("shop"), peering.plant_copy("orphan")
+
+    secret = peering.put_secret(annotations={"perdure.dev/observe-only": "true"}).secret()
+
+    observed = peering.event("ObserveOnly")["message"]
+    planned = operator.cli("plan", "reflector", peering.peer).stdout
+    for said in (observed, planned):
+        assert "Create the copy of NamespaceMap shop" in said
+        assert "Delete the copy of NamespaceMap orphan" in said
+    assert (peering.secret(), peering.local("shop"), peering.copy("orphan")) == (secret, local, orphan)
+
+
+def test_a_tenant_cannot_claim_a_peer_or_name_a_server_that_is_not_theirs(hub, peerings):
+    rightful = peerings()
+    squatter = peerings(peer=rightful.peer, here=hub.new_namespace("other")).put_secret()
+    bound = peerings(here=hub.new_namespace("bound")).put_secret()
+    squatter.create("squat")
+    bound.create("shop")
+    squatter.says("NotAllowed", "may not hold identities")
+    bound.says("NotAllowed", "127.0.0.1")
+
+    rightful.start().flush()
+
+    assert not meta(squatter.secret(), "finalizers")
+    assert not squatter.copy("squat") and not rightful.copy("squat") and not bound.copy("shop")
+
+
+def test_trusted_kubeconfigs_may_use_files_and_commands(stack, peerings, tmp_path):
+    file, plugin, broken = peerings(), peerings(), peerings()
+    (tmp_path / "token").write_text(stack.remote.token)
+    version = "client.authentication.k8s.io/v1"
+    answer = (
+        f'{{"apiVersion":"{version}","kind":"ExecCredential","status":{{"token":"{stack.remote.token}"}}}}'
+    )
+    (tmp_path / "answer").write_text(answer)
+    command = {"apiVersion": version, "command": "cat", "args": [str(tmp_path / "answer")]}
+
+    file.put_secret(edited(file.kubeconfig, user={"tokenFile": str(tmp_path / "token")}))
+    plugin.put_secret(edited(plugin.kubeconfig, user={"exec": command}))
+    broken.put_secret(edited(broken.kubeconfig, user={"tokenFile": str(tmp_path / "missing")}))
+
+    file.flush()
+    plugin.flush()
+    broken.says("InvalidKubeconfig", "command or file")
+
+
+def _backup(obj):
+    kept = ("name", "namespace", "labels", "annotations", "finalizers")
+    metadata = {key: value for key, value in obj["metadata"].items() if key in kept}
+    return {**{key: value for key, value in obj.items() if key != "status"}, "metadata": metadata}
+
+
+def _lose_the_hub(peering, names):
+    """Returns the backup of the Secret, and those of the objects."""
+    backups = _backup(peering.secret()), [_backup(peering.local(name)) for name in names]
+    peering.discard()
+    peering.ended()
+    for name in names:
+        peering.hub.purge(MAP, name, peering.here)
+    return backups
+
+
+@pytest.mark.parametrize("first", ["secret", "objects"])
+def test_a_restore_in_any_order_keeps_the_copies(peering, first):
+    copy = peering.start().replicate("shop")
+    secret, (obj,) = _lose_the_hub(peering, ["shop"])
+
+    if first == "secret":
+        peering.hub.create(secret)
+        peering.says("Replicating", "came from a backup")
+    peering.hub.create(obj)
+    if first == "objects":
+        peering.hub.create(secret)
+
+    peering.flush()
+    soon(lambda: "perdure.dev/restored" not in meta(peering.secret(), "annotations"))
+    assert peering.copy("shop") == copy
+    assert meta(peering.local("shop"), "finalizers") == [FINALIZER]
+    orphan = meta(peering.plant_copy(unique("orphan")), "name")
+    soon(lambda: not peering.copy(orphan))
+
+
+def test_copies_that_the_backup_lacks_go_only_when_someone_says_so(peering):
+    peering.start().replicate("newer")
+    secret, _ = _lose_the_hub(peering, ["newer"])
+    peering.hub.create(secret)
+    peering.says("Replicating", "remove the annotation perdure.dev/restored")
+    peering.flush()
+    assert peering.copy("newer")
+
+    peering.edit_secret(annotations={"perdure.dev/restored": None})
+
+    soon(lambda: not peering.copy("newer"))
