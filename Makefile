@@ -11,7 +11,7 @@ export PERDURE_TEST_CRDS ?= $(abspath ../shared/upstream-crds)
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint format generate constraints
+.PHONY: help install demo test chaos lint format generate constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,9 @@ demo: install ## Show every system at work on local servers (ARGS="--systems aks
 
 test: lint ## Lint, then run the tests (ARGS=tests/aks for some)
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+chaos: install ## Crash it at every write and in storms, and check the guarantees (ARGS=--help)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check
