@@ -25,11 +25,13 @@ from clients.kube.lease import Lease
 from clients.outage import Outage, back_off
 from resources import registry
 from resources.objects import digest
+from resources.plan import State
 from resources.settings import Config
 from starter import logs
 from starter.probes import Probes
 from starter.routes import Target
 from starter.signals import Signaller
+from starter.watcher.outbox import Urgency
 from starter.watcher.watcher import Watcher
 
 log = structlog.get_logger()
@@ -129,9 +131,9 @@ class Service:
         settings = self._settings
         signaller = Signaller(client, settings)
 
-        async def send(target: Target) -> bool:
+        async def send(target: Target, urgency: Urgency) -> bool:
             try:
-                await signaller.wake(target)
+                await signaller.wake(target, State.READY if urgency is Urgency.SETTLED else State.PROGRESSING)
             except RPCError as error:
                 self._outage.failed(temporal.cause(error))
                 return False

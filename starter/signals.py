@@ -27,10 +27,11 @@ class Signaller:
     settings: Settings
     searchable: bool = True
 
-    async def wake(self, target: Target) -> WorkflowHandle[Any, Any]:
+    async def wake(self, target: Target, state: State = State.PROGRESSING) -> WorkflowHandle[Any, Any]:
+        """A new run is indexed under `state`. Guessing its last one right saves the run an update."""
         if self.searchable:
             try:
-                return await self._start(target, _attributes(target))
+                return await self._start(target, _attributes(target, state))
             except RPCError as error:
                 if (
                     error.status is not RPCStatusCode.INVALID_ARGUMENT
@@ -62,11 +63,11 @@ class Signaller:
         )
 
 
-def _attributes(target: Target) -> TypedSearchAttributes:
+def _attributes(target: Target, state: State) -> TypedSearchAttributes:
     values = {
         keys.SEARCH_KIND: target.workflow_type,
         keys.SEARCH_NAMESPACE: target.ref.namespace,
-        keys.SEARCH_STATE: State.PROGRESSING.value,
+        keys.SEARCH_STATE: state.value,
     }
     return TypedSearchAttributes(
         [

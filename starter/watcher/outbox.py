@@ -19,8 +19,11 @@ class Urgency(IntEnum):
     SETTLED = 2  # Only being checked again, so sent at a bounded rate.
 
 
+Send = Callable[[Target, Urgency], Awaitable[bool]]
+
+
 class Outbox:
-    def __init__(self, send: Callable[[Target], Awaitable[bool]], sweep_rate: float) -> None:
+    def __init__(self, send: Send, sweep_rate: float) -> None:
         """`send` says whether the signal was delivered. One that was not is kept."""
         self._send = send
         self._sweep_gap = 1 / sweep_rate
@@ -78,7 +81,7 @@ class Outbox:
         return None
 
     async def _deliver(self, target: Target, urgency: Urgency) -> None:
-        delivered = await self._send(target)
+        delivered = await self._send(target, urgency)
         self._failing = 0 if delivered else self._failing + 1
         if self._failing > _IN_FLIGHT:
             # Everything fails, so Temporal is away: keep the room, or a long queue would spin against it.

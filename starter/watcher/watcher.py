@@ -6,7 +6,6 @@ import os
 import random
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import structlog
@@ -19,9 +18,9 @@ from resources.gates import freeze_reason
 from resources.objects import Obj, name_of, namespace_of, version_of
 from resources.plan import State
 from resources.settings import Config
-from starter.routes import Link, Target, Watch, files_of, primary, watches_of
+from starter.routes import Link, Watch, files_of, primary, watches_of
 from starter.watcher.graph import Graph
-from starter.watcher.outbox import Outbox, Urgency
+from starter.watcher.outbox import Outbox, Send, Urgency
 
 log = structlog.get_logger()
 
@@ -42,7 +41,7 @@ class _System:
 
 
 class Watcher:
-    def __init__(self, kube: Kube, config: Config, send: Callable[[Target], Awaitable[bool]]) -> None:
+    def __init__(self, kube: Kube, config: Config, send: Send) -> None:
         settings = config.core
         self._config = config
         self._outbox = Outbox(send, settings.sweep_rate)

@@ -92,7 +92,7 @@ async def outbox():
 async def test_a_burst_is_merged_and_a_stalled_workflow_blocks_no_other(outbox):
     sent, unstuck = [], asyncio.Event()
 
-    async def send(target):
+    async def send(target, urgency):
         sent.append(target)
         if target == A:
             await unstuck.wait()
@@ -113,7 +113,7 @@ async def test_a_burst_is_merged_and_a_stalled_workflow_blocks_no_other(outbox):
 async def test_changes_go_before_unsettled_objects_and_those_before_the_rest(outbox):
     sent = []
 
-    async def send(target):
+    async def send(target, urgency):
         sent.append(target)
         return True
 
@@ -125,7 +125,7 @@ async def test_changes_go_before_unsettled_objects_and_those_before_the_rest(out
 async def test_a_sweep_is_paced_and_a_change_does_not_wait_for_it(outbox):
     sent = []
 
-    async def send(target):
+    async def send(target, urgency):
         sent.append(target)
         return True
 
@@ -139,7 +139,7 @@ async def test_a_sweep_is_paced_and_a_change_does_not_wait_for_it(outbox):
 async def test_a_change_is_held_until_it_has_been_delivered(outbox):
     answers = [False, False, True]
 
-    async def send(target):
+    async def send(target, urgency):
         return answers.pop(0)
 
     box = outbox(send, (A,))

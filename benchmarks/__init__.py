@@ -1,0 +1,1 @@
+"""`make bench`: what durability costs. docs/performance.md has the method and the current figures."""

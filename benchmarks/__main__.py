@@ -1,0 +1,71 @@
+"""Runs the measures, prints the table, and writes it as JSON with a plot."""
+
+import argparse
+import asyncio
+import dataclasses
+import json
+import os
+import platform
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks import clusters, footprint, idle, latency, pairs, plot, reflection
+from benchmarks.results import Row, table
+
+MEASURES = {
+    "latency": latency.measure,
+    "pairs": pairs.measure,
+    "clusters": clusters.measure,
+    "reflection": reflection.measure,
+    "idle": idle.measure,
+    "throttled": clusters.measure_throttled,
+    "watcher": footprint.measure_watcher,
+    "worker": footprint.measure_worker,
+    "cli": footprint.measure_cli,
+}
+
+
+def _write(rows: list[Row], rounds: int, folder: Path) -> None:
+    machine = {
+        "cores": os.cpu_count(),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "machine": platform.machine(),
+        "python": platform.python_version(),
+    }
+    results = [dataclasses.asdict(row) | {"value": row.value, "met": row.met} for row in rows]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(
+        json.dumps({**machine, "rounds": rounds, "results": results}, indent=1) + "\n"
+    )
+    curves: dict[str, Any] = {}
+    for row in rows:
+        curves |= row.details.get("curves", {})
+    if curves:
+        plot.draw(curves, folder / "scaling.png")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "measures", nargs="*", metavar="MEASURE", help=f"any of {', '.join(MEASURES)}; default all"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="how often to repeat each (default 3)")
+    parser.add_argument("--out", type=Path, default=Path(".bench"), help="where to write (default .bench)")
+    args = parser.parse_args()
+    if unknown := set(args.measures) - set(MEASURES):
+        parser.error(f"there is no measure {unknown.pop()!r}; choose from {', '.join(MEASURES)}")
+    rows: list[Row] = []
+    for name in args.measures or MEASURES:
+        started = time.monotonic()
+        rows += asyncio.run(MEASURES[name](args.rounds))
+        sys.stderr.write(f"Measured {name} in {time.monotonic() - started:.0f} s\n")
+        _write(rows, args.rounds, args.out)
+    sys.stdout.write(table(rows) + "\n")
+
+
+if __name__ == "__main__":
+    main()

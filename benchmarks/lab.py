@@ -1,0 +1,174 @@
+"""A stack, the operators under test, and ways to load and read them."""
+
+import asyncio
+import re
+import socket
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import aiohttp
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.service import RPCError
+
+from clients.kube import Conflict, Informer, Key, Kube, Source, hub_connection
+from devstack import launch
+from devstack.process import OPERATOR_READY, Process, Server, perdure
+from devstack.stack import Stack
+from resources.objects import Kind, Obj, finalizers_of
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).parents[1]
+PATIENCE = 1200
+
+
+async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int = 16) -> None:
+    pending = iter(items)
+
+    async def lane() -> None:
+        for item in pending:
+            await work(item)
+
+    await asyncio.gather(*(lane() for _ in range(at_once)))
+
+
+@dataclass
+class Operator:
+    process: Process
+    metrics_url: str
+
+    async def count(
+        self, metric: str, wanted: Callable[[dict[str, str]], bool] = lambda labels: True
+    ) -> float:
+        async with aiohttp.request("GET", self.metrics_url) as answer:
+            return total(await answer.text(), metric, wanted)
+
+    async def api_calls(self) -> float:
+        return await self.count("perdure_outside_call_seconds_count", lambda each: each["method"] != "WATCH")
+
+    def peak_mib(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status")
+        peak = re.search(r"VmHWM:\s+(\d+)", status.read_text()) if status.exists() else None
+        return int(peak[1]) / 1024 if peak else psutil.Process(self.process.pid).memory_info().rss / 2**20
+
+
+def total(exposition: str, metric: str, wanted: Callable[[dict[str, str]], bool]) -> float:
+    lines = "\n".join(line for line in exposition.splitlines() if line.startswith(metric)) + "\n"
+    samples = (sample for family in text_string_to_metric_families(lines) for sample in family.samples)
+    return sum(sample.value for sample in samples if sample.name == metric and wanted(sample.labels))
+
+
+class View:
+    """Watches a kind, and says when a condition first held for each object."""
+
+    def __init__(self, kube: Kube, source: Source) -> None:
+        self.objects: dict[str, Obj] = {}
+        self._waiting: dict[str, tuple[Callable[[Obj], bool], asyncio.Future[float]]] = {}
+        self.informer: Informer[Obj] = Informer(kube, source, lambda obj: obj, self._changed)
+
+    def _changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
+        self.objects[key[1]] = new or {}
+        if (waiting := self._waiting.get(key[1])) and new and waiting[0](new):
+            self._waiting.pop(key[1])[1].set_result(time.monotonic())
+
+    def when(self, name: str, holds: Callable[[Obj], bool], patience: float = PATIENCE) -> Awaitable[float]:
+        """Call this before making the change."""
+        future: asyncio.Future[float] = asyncio.get_running_loop().create_future()
+        self._waiting[name] = (holds, future)
+        return asyncio.wait_for(future, patience)
+
+
+class Lab:
+    def __init__(self, stack: Stack, kube: Kube, temporal: Client) -> None:
+        self.stack = stack
+        self.kube = kube
+        self.temporal = temporal
+
+    @asynccontextmanager
+    async def operator(self, command: str, *systems: str, **settings: object) -> AsyncIterator[Operator]:
+        """`command` is `run`, `worker` or `watch`, or `kopf` for the baseline."""
+        with socket.socket() as spare:
+            spare.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{spare.getsockname()[1]}"
+        env = {
+            **self.stack.env,
+            "PERDURE_SYSTEMS": ",".join(systems or self.stack.systems),
+            "PERDURE_METRICS_ADDRESS": address,
+            **{f"PERDURE_{key.upper()}": str(value) for key, value in settings.items()},
+        }
+        argv = (
+            [sys.executable, "-m", "benchmarks.baseline"] if command == "kopf" else [str(perdure()), command]
+        )
+        server = Server(f"{command}-{uuid.uuid4().hex[:6]}", argv, OPERATOR_READY, env, ROOT)
+        process = Process(server, self.stack.dir / "logs")
+        await asyncio.to_thread(process.start)
+        try:
+            yield Operator(process, f"http://{address}/metrics")
+        finally:
+            await asyncio.to_thread(process.stop, 20)
+
+    @asynccontextmanager
+    async def view(
+        self, kind: Kind, namespace: str | None = None, kube: Kube | None = None
+    ) -> AsyncIterator[View]:
+        view = View(kube or self.kube, Source(kind, namespace))
+        task = asyncio.create_task(view.informer.run())
+        await view.informer.synced.wait()
+        try:
+            yield view
+        finally:
+            task.cancel()
+
+    async def purge(self, kind: Kind, *, labels: str = "", kube: Kube | None = None) -> None:
+        client = kube or self.kube
+
+        async def remove(obj: Obj) -> None:
+            with suppress(Conflict):
+                if finalizers_of(obj):
+                    obj = await client.patch(kind, obj, {"metadata": {"finalizers": None}})
+                await client.delete(kind, obj, any_version=True)
+
+        while found := await client.items(kind, labels=labels):
+            await each(found, remove)
+
+    async def end_runs(self) -> None:
+        async def end(workflow_id: str) -> None:
+            with suppress(RPCError):
+                await self.temporal.get_workflow_handle(workflow_id).terminate()
+
+        await each([run.id async for run in self.temporal.list_workflows("ExecutionStatus = 'Running'")], end)
+
+    async def quiet(self, operator: Operator) -> None:
+        """Wait until the operator has stopped making calls, but for its Lease."""
+        before, now = -9.0, await operator.api_calls()
+        while now - before > 2:
+            await asyncio.sleep(1.5)
+            before, now = now, await operator.api_calls()
+
+    def cpu_seconds(self, operator: Operator) -> dict[str, float]:
+        pids = {name: self.stack.pid(name) for name in ("temporal", "hub", "etcd")} | {
+            "operator": operator.process.pid
+        }
+        return {name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()}
+
+
+@asynccontextmanager
+async def lab(systems: Sequence[str]) -> AsyncIterator[Lab]:
+    """A new stack, so that no measure inherits another's database."""
+    with (
+        tempfile.TemporaryDirectory(prefix="perdure-bench-") as home,
+        launch.running(Path(home), systems) as stack,
+    ):
+        temporal = await Client.connect(stack.temporal_address, data_converter=pydantic_data_converter)
+        async with Kube(await hub_connection(stack.env["KUBECONFIG"])) as kube:
+            yield Lab(stack, kube, temporal)
