@@ -15,8 +15,8 @@ from resources.errors import Blocked, Fault, Invalid
 T = TypeVar("T")
 
 _KEYS_DISABLED = "KeyBasedAuthenticationNotPermitted"
-# Azure refuses a rotated key with the first, and Azurite with the second, which is also a firewall's answer.
-_KEY_REFUSED = ("AuthenticationFailed", "AuthorizationFailure")
+# Azure refuses a rotated key with the first, and Azurite with the others. A firewall gives the second.
+_KEY_REFUSED = ("AuthenticationFailed", "AuthorizationFailure", "InvalidAuthenticationInfo")
 
 
 class Absent(AwaitedInAzure):
@@ -84,12 +84,12 @@ class Container:
             )
         if fault.code == _KEYS_DISABLED:
             return self._keys_disabled()
-        if fault.service == "blob" and fault.status == 403:
+        if fault.service == "blob" and (fault.status in (401, 403) or fault.code in _KEY_REFUSED):
             who = self._connection.credentials.client_id
             check = "its key" if self._with_key else f"that {who} is a Storage Blob Data Contributor there"
             return Blocked(
                 "AccessDenied",
-                f"Storage account {self._account} refused a blob request ({fault.code or 403}): "
+                f"Storage account {self._account} refused a blob request ({fault.code or fault.status}): "
                 f"check that its firewall admits Perdure's workers, and check {check}.",
             )
         if fault.reason == "SignInRefused":
