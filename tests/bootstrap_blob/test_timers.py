@@ -1,0 +1,118 @@
+"""The waits for Azure, on Temporal's time-skipping server with the real activities."""
+
+import asyncio
+from datetime import datetime, timedelta
+
+import pytest
+
+from tests.bootstrap_blob.gateway import Rule
+from tests.bootstrap_blob.world import UNCONFIRMED
+from tests.harness.in_process import workers
+
+pytestmark = pytest.mark.usefixtures("operators")
+
+
+class Run:
+    def __init__(self, environment, pool):
+        self.environment, self.pool = environment, pool
+
+    async def start(self):
+        target = {"namespace": self.pool.namespace, "name": self.pool.name}
+        self.handle = await self.environment.client.start_workflow(
+            "BootstrapBlob", target, id=self.pool.workflow, task_queue="perdure"
+        )
+
+    async def asleep(self, reason, after=None):
+        """When the run will look again, once it waits for `reason` until some time past `after`."""
+        async with asyncio.timeout(60):
+            while True:
+                progress = await self.handle.query("progress")
+                if progress["reason"] == reason and progress["next_look"]:
+                    until = datetime.fromisoformat(progress["next_look"])
+                    if after is None or until > after:
+                        return until
+                await asyncio.sleep(0.05)
+
+    async def skip_to(self, moment):
+        await self.environment.sleep(
+            max(moment - await self.environment.get_current_time(), timedelta(0.00001))
+        )
+
+    async def timers(self, count=None):
+        """The length in seconds of every timer, after skipping until there are `count` of them."""
+        until = None
+        for _ in range(count or 0):
+            if until:
+                await self.skip_to(until)
+            until = await self.asleep((await self.handle.query("progress"))["reason"], until)
+        started = [each.timer_started_event_attributes for each in (await self.handle.fetch_history()).events]
+        return [each.start_to_fire_timeout.seconds for each in started if each.timer_id]
+
+    async def ends(self):
+        return (await self.handle.result())["reason"]
+
+
+@pytest.fixture
+async def run(stack, storage, time_skipping, pool):
+    async with workers(stack, time_skipping.client, "bootstrap_blob", env=storage.env):
+        yield Run(time_skipping, pool)
+
+
+async def test_polls_double_to_five_minutes_and_start_over_for_the_container(run, pool, cluster):
+    cluster.put_account(provisioning_state="Creating")
+    cluster.container.delete_container()
+    pool.create()
+    await run.start()
+    await run.asleep("WaitingForStorageAccount")
+    assert await run.timers(7) == [10, 20, 40, 80, 160, 300, 300]
+
+    cluster.put_account()
+    await run.skip_to(await run.asleep("WaitingForStorageAccount"))
+    await run.asleep("WaitingForContainer")
+    assert (await run.timers(2))[7:] == [10, 20]
+    cluster.container.create_container()
+    assert await run.ends() == "Synced"
+    assert cluster.blobs() == {pool.blob: pool.payload}
+
+
+@pytest.mark.parametrize(
+    ("trouble", "reason"),
+    [({"locked": True}, "AccessDenied"), ({"allow_shared_key_access": False}, "SharedKeyDisabled")],
+)
+async def test_a_refusal_is_retried_slowly_until_someone_mends_it(run, pool, cluster, trouble, reason):
+    cluster.put_account(**trouble)
+    pool.create()
+    await run.start()
+    await run.asleep(reason)
+    assert await run.timers(7) == [30, 60, 120, 240, 480, 600, 600]
+    cluster.put_account()
+    assert await run.ends() == "Synced"
+
+
+async def test_a_signal_does_not_shorten_retry_after(run, pool, cluster, storage):
+    pool.create()
+    with storage.gateway.during(Rule(cluster.account, status=429, headers={"Retry-After": "360"})):
+        await run.start()
+        until = await run.asleep("Throttled")
+    await run.handle.signal("changed")
+    await run.environment.sleep(300)
+    assert await run.asleep("Throttled") == until
+    assert await run.timers() == [360]
+    assert len(cluster.requests()) == 1
+
+
+async def test_an_upload_that_lands_after_the_pool_was_deleted_is_still_removed(run, pool, cluster, storage):
+    pool.create()
+    with storage.gateway.during(Rule(cluster.account, "PUT", hang_up="before")) as unanswered:
+        await run.start()
+        await run.asleep("AzureUnreachable")
+        assert UNCONFIRMED in pool.metadata["annotations"]
+        pool.delete()
+        await run.handle.signal("changed")
+        await run.asleep("WaitingForUpload")
+
+    storage.gateway.forward(unanswered.hits[0])
+    assert cluster.names() == [pool.blob]
+    assert await run.ends() == "Deleted"
+    assert not cluster.names()
+    pool.gone()
