@@ -157,7 +157,7 @@ def main():
     options = parse_arguments()
     if options.list and options.seed:
         for seed in options.seed:
-            console.print(f"storm {seed}", *storms.schedule(seed), sep="\n")
+            console.print(f"storm {seed}", *map(str, storms.schedule(seed)), sep="\n")
         return 0
     # A developer's own settings must not change what the operators under test do.
     for name in [*os.environ]:

@@ -66,7 +66,7 @@ def schedule(seed, length=LENGTH):
         servers = rng.choice(["hub", "remote azure azurite vcenter", "hub remote azure azurite vcenter"])
         entries.append(Entry(moment(), what, servers, rng.randint(2, 6)))
     for system in NAMES:
-        choices = [*life_of(system).edits * 2, "rotate_credentials", "re-create"]
+        choices = [*life_of(system).edits, "rotate_credentials", "re-create"]
         entries += [
             Entry(0, "create", system),
             *(Entry(moment(), rng.choice(choices), system) for _ in range(4)),
@@ -156,6 +156,9 @@ class _Storm:
         for entry in entries:
             self._until(entry)
             if entry.what == "re-create":
+                eventually(
+                    lambda: life.may_be_deleted(life.hub.get(life.kind, life.name, life.namespace)), PATIENCE
+                )
                 _patiently(life.enter, "delete")
                 if not life.settle(PATIENCE):
                     return

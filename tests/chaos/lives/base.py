@@ -81,6 +81,10 @@ class Life(ABC):
     def delete(self):
         self.hub.delete(self.kind, self.name, self.namespace)
 
+    def may_be_deleted(self, obj):
+        """Whether Perdure has taken on what others made for it, which would otherwise rightly stay."""
+        return True
+
     def tend(self, obj):  # noqa: B027
         """Play the other controllers' parts."""
 

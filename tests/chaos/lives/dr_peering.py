@@ -88,6 +88,9 @@ class Pair(Life):
         # The key lies under two more layers of base64 here, where the search for it would not look.
         self.rig.watch_for(base64.b64decode(secret["data"]["secret-data"]).decode()[-200:-160])
 
+    def may_be_deleted(self, obj):
+        return "perdure.dev/accepted" in obj["metadata"].get("annotations", {})
+
     def tend(self, obj):
         """The agents let go once the pair has said that it waits for them."""
         if obj.get("status", {}).get("phase") == "Deleting":

@@ -75,6 +75,9 @@ class Peering(Life):
         self.draining = False
         super().delete()
 
+    def may_be_deleted(self, obj):
+        return "perdure.dev/incumbent" in obj["metadata"]["annotations"]
+
     def tend(self, obj):
         if (
             not self.alive

@@ -70,6 +70,9 @@ class Zone(Life):
         self.want(tag=tag, domain=name)
         return name
 
+    def may_be_deleted(self, obj):
+        return "finalizers" in obj["metadata"]
+
     def claims_ready(self, obj):
         return obj.get("status", {}).get("ready") is True
 
