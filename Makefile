@@ -11,7 +11,7 @@ export PERDURE_TEST_CRDS ?= $(abspath ../shared/upstream-crds)
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test chaos lint format generate constraints
+.PHONY: help install demo test chaos bench lint format generate constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
@@ -33,6 +33,10 @@ test: lint ## Lint, then run the tests (ARGS=tests/aks for some)
 chaos: install ## Crash it at every write and in storms, and check the guarantees (ARGS=--help)
 	$(BIN)/python -m tests.chaos $(ARGS)
 
+bench: install ## Measure latency, throughput and footprint (ARGS=--help)
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(ARGS)
+
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -49,5 +53,5 @@ generate: install ## Write the CRDs, the chart's permissions and the plain manif
 
 constraints: ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable '.[dev,test]'
+	$(BIN)/pip install --quiet --editable '.[dev,test,bench]'
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
