@@ -32,7 +32,19 @@ _COMMANDS = {
 }
 
 
+_KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
+
+
 class _LazyGroup(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Accept `perdure -n team-a get`, as kubectl does, by handing such flags to the command."""
+        at = 0
+        while at < len(args) and args[at].partition("=")[0] in _KUBECTL_FLAGS:
+            at += 1 if "=" in args[at] else 2
+        if at < len(args):
+            args = [args[at], *args[:at], *args[at + 1 :]]
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)
 

@@ -1,6 +1,7 @@
 """`perdure describe`."""
 
 import json
+from collections.abc import Iterator
 from typing import Annotated
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ from starter.cli.options import Format
 from starter.cli.output import Table, age, colour_of, data, line, span
 from starter.cli.session import Session, missing, run
 from starter.cli.standing import Asker, Standing, each_of
-from starter.cli.timeline import Run
+from starter.cli.timeline import Entry, Run
 
 app = typer.Typer()
 
@@ -92,10 +93,10 @@ async def _runs(client: Client, workflow_id: str, limit: int) -> tuple[list[Run]
     listed.sort(key=lambda each: each.start_time, reverse=True)
     older = [each.run_id for each in listed if not latest or each.run_id != latest.run_id]
     runs = [latest] if latest else []
-    while older and sum(not each.is_idle for each in runs) < limit:
+    while older and len(timeline.eventful(runs)) < limit:
         runs += filter(None, await each_of(older[:_BATCH], read))
         del older[:_BATCH]
-    busy = [each for each in runs if not each.is_idle]
+    busy = timeline.eventful(runs)
     return busy[:limit][::-1], len(runs) - len(busy)
 
 
@@ -115,22 +116,25 @@ def _print_head(standing: Standing | None, workflow_id: str, link: str | None) -
     )
 
 
+def _rows(entry: Entry) -> Iterator[tuple[str, str, str, str]]:
+    yield (
+        f"{entry.started:%H:%M:%S}",
+        span(entry.seconds) + ("" if entry.ended else "..."),
+        "-" if entry.kind == "wait" else str(entry.attempts),
+        entry.summary + (f" ({entry.repeats} looks)" if entry.repeats > 1 else ""),
+    )
+    if entry.error:
+        yield "", "", "", f"✗ {entry.error}"
+
+
 def _print_runs(runs: list[Run], idle: int) -> None:
     for each in runs:
         state = each.outcome.get("state", each.status)
         line()
         line(f"Run {each.run_id}, {each.started:%Y-%m-%d %H:%M:%S} UTC: {state}", colour_of(state))
-        rows = [
-            (
-                f"{entry.started:%H:%M:%S}",
-                span(entry.seconds) + ("" if entry.ended else "..."),
-                "-" if entry.kind == "wait" else str(entry.attempts),
-                entry.summary + (f" ({entry.repeats} looks)" if entry.repeats > 1 else ""),
-                entry.error or "",
-            )
-            for entry in each.entries
-        ]
-        Table("TIME", "TOOK", "ATTEMPTS", "STEP", "ERROR", indent=2).print(rows)
+        Table("TIME", "TOOK", "ATTEMPTS", "STEP", indent=2).print(
+            [row for entry in each.entries for row in _rows(entry)]
+        )
     if idle or not runs:
         line()
         line(f"Left out: {idle} run{'s' * (idle != 1)} that changed nothing." if idle else "No runs yet.")

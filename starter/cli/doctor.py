@@ -78,9 +78,9 @@ def doctor(
 
 
 async def _examine(session: Session, asked: list[System] | None) -> AsyncIterator[Finding]:
-    systems = asked or [registry.system(name) for name in session.settings.systems]
+    systems, routing = asked or [*map(registry.system, session.settings.systems)], session.settings
     try:
-        watched = await session.watched_systems()
+        watched, routing = await session.watched_systems(), await session.routing()
         yield Finding("Kubernetes", "ok", f"reached {session.kube.connection.server}")
         systems = asked or [each for each in systems if each.name in watched] or systems
         yield _watcher(session, systems, watched)
@@ -108,7 +108,7 @@ async def _examine(session: Session, asked: list[System] | None) -> AsyncIterato
     if exposed := exposure(session.settings):
         yield exposed
     for queue in dict.fromkeys(
-        session.settings.queue_for(system.name) + suffix
+        routing.queue_for(system.name) + suffix
         for system in systems
         for suffix in ("", *system.queue_suffixes)
     ):
@@ -150,23 +150,28 @@ async def _rights(session: Session, systems: list[System]) -> AsyncIterator[Find
     """For the chart's ServiceAccounts, or else for whoever runs this."""
     namespace = session.settings.pod_namespace
     accounts = await session.kube.items(_ACCOUNT, namespace, labels="app.kubernetes.io/name=perdure")
-    subjects: dict[str | None, list[System]] = {}
+    needs: dict[str | None, list[rbac.Rule]] = {}
     for account in accounts:
-        theirs = annotations_of(account).get(keys.WATCHED_SYSTEMS, "").split(",")
-        if served := [each for each in systems if each.name in theirs]:
-            subjects[f"system:serviceaccount:{namespace}:{name_of(account)}"] = served
-    for user, served in (subjects or {None: systems}).items():
-        who = user or "your own account (no ServiceAccount of the chart was found)"
-        if lacking := await _lacking(session, user, served):
+        marks = annotations_of(account)
+        if served := [
+            each for each in systems if each.name in marks.get(keys.WATCHED_SYSTEMS, "").split(",")
+        ]:
+            needs[name_of(account)] = rbac.of_role(marks.get(keys.ROLE, "worker"), _rules(served))
+    for name, rules in (needs or {None: _rules(systems)}).items():
+        who = f"ServiceAccount {name}" if name else "your own account (none of the chart's was found)"
+        if lacking := await _lacking(session, name and f"system:serviceaccount:{namespace}:{name}", rules):
             remedy = "Upgrade the chart with these systems switched on, or grant these rights."
             yield Finding("RBAC", "failed", f"{who} may not {', '.join(lacking)}", remedy)
         else:
             yield Finding("RBAC", "ok", f"{who} has every right needed")
 
 
-async def _lacking(session: Session, user: str | None, systems: list[System]) -> list[str]:
+def _rules(systems: list[System]) -> list[rbac.Rule]:
+    return [*dict.fromkeys([*rbac.COMMON, *(rule for system in systems for rule in rbac.rules(system))])]
+
+
+async def _lacking(session: Session, user: str | None, rules: list[rbac.Rule]) -> list[str]:
     namespace = session.settings.pod_namespace
-    rules = dict.fromkeys([*rbac.COMMON, *(rule for system in systems for rule in rbac.rules(system))])
     groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
 
     async def refused(need: tuple[rbac.Rule, str]) -> str:
@@ -234,7 +239,7 @@ async def _search_attributes(client: Client) -> Finding:
 
 
 async def _failing(client: Client) -> Finding:
-    if failing := [each.id for each in await failing_runs(client)]:
+    if failing := [f"{run.workflow_id} ({cause})" for run, cause in (await failing_runs(client)).items()]:
         listed = ", ".join(failing[:10]) + (f" and {len(failing) - 10} more" if len(failing) > 10 else "")
         remedy = "Deploy a worker that can replay them, or run `perdure restart --failing`."
         return Finding("Workflows", "failed", f"tasks keep failing: {listed}", remedy)

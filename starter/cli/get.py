@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from clients.kube import Refused
+from resources.errors import Passing
 from resources.plan import State
 from resources.protocol import Ref
 from resources.system import System
@@ -59,7 +60,12 @@ def get(
             )
         while watch:
             await asyncio.sleep(_WATCH_EVERY)
-            before, standings = {each.workflow_id: each for each in standings}, await look()
+            try:
+                before, standings = {each.workflow_id: each for each in standings}, await look()
+            except Passing as error:
+                session.kube.outage.failed(error.message)
+                continue
+            session.kube.outage.over()
             changed = [each for each in standings if before.pop(each.workflow_id, None) != each]
             if changed or before:
                 _print([*changed, *map(_as_gone, before.values())], table, output)

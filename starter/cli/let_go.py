@@ -11,7 +11,7 @@ from resources.objects import Kind, Obj, finalizers_of, is_deleting
 from resources.system import System
 from starter.cli import options
 from starter.cli.output import confirm, line, say
-from starter.cli.runs import open_runs, target_of, terminate
+from starter.cli.runs import open_runs, terminate
 from starter.cli.session import Managed, Session, run, systems_named
 from starter.cli.standing import each_of
 from starter.cli.steer import set_brake
@@ -58,6 +58,7 @@ def abandon(
             line(f"{managed} abandoned. Others still hold it: {', '.join(finalizers_of(remains.objects[0]))}")
         else:
             line(f"{managed} marked as abandoned. Deleting it will now clean nothing up.")
+            say(f"To undo this, remove the annotation {keys.ABANDON}.")
 
     run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
 
@@ -130,9 +131,7 @@ async def _end_workflows(session: Session, systems: list[System], found: list[Ma
         return 0
     names = {system.name for system in systems}
     # The index lags behind new runs, and a run can outlive its object, so both sources count.
-    listed = {
-        run.id for run in await open_runs(client) if (target := target_of(run)) and target.system in names
-    }
+    listed = {target.workflow_id for target in await open_runs(client) if target.system in names}
     ids = listed | {each.workflow_id for each in found}
     return sum(await each_of(ids, lambda each: terminate(client, each, "perdure release")))
 

@@ -1,17 +1,22 @@
 """Reads the files given to `-f`, and keeps only what may be sent to Temporal."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from resources.documents import MAX_BYTES, load_yaml_all
+from resources.crds import structural
+from resources.documents import MAX_BYTES, decode_text, load_json, load_yaml_all
 from resources.errors import Invalid
 from resources.objects import LAST_APPLIED, Kind, Obj, dig
 from resources.schema import Schema, parse
 from resources.system import System
 from starter.cli.output import say
+
+_NOT_SPACE = re.compile(r"\S")
+_MAX_SENT = 256 << 10  # Temporal stores the objects with each pass of each plan.
 
 
 class _Metadata(Schema):
@@ -24,25 +29,46 @@ class _Metadata(Schema):
 
 def read(paths: list[str], systems: list[System], namespace: str, *, explicit: bool) -> list[Obj]:
     """The objects of kinds that a system defines. `explicit` says that the user gave the namespace."""
-    kinds = {(crd.kind.group, crd.kind.kind): crd.kind for system in systems for crd in system.crds}
+    crds = {(crd.kind.group, crd.kind.kind): crd for system in systems for crd in system.crds}
     kept: dict[tuple[str, str | None, str], Obj] = {}
     for where, document in _documents(paths):
         if not all(isinstance(dig(document, key), str) for key in ("apiVersion", "kind")):
             raise Invalid(
                 "InvalidManifest", f"{where} is not a Kubernetes object: it needs apiVersion and kind"
             )
-        kind = kinds.get((document["apiVersion"].rpartition("/")[0], document["kind"]))
-        if kind is None:
+        crd = crds.get((document["apiVersion"].rpartition("/")[0], document["kind"]))
+        if crd is None:
             name = dig(document, "metadata", "name")
             say(f"{document['kind']} {name} is not sent: the live one is used.")
             continue
+        kind = crd.kind
         if document["apiVersion"] != kind.api_version:
             raise Invalid(
                 "InvalidManifest", f"{where}: Perdure reads {kind.kind} as {kind.api_version}: use that"
             )
         obj = _sendable(kind, document, where, namespace, explicit)
+        if crd.spec:
+            for path in _unknown_fields(obj["spec"], structural(crd.spec), "spec"):
+                say(f"{where}: {path} is not a field that Perdure reads. Is it misspelt?", "yellow")
+            # Only here is the file's name known, and an unquoted 1.30 must not travel on as 1.3.
+            parse(crd.spec, obj["spec"], where)
         kept[kind.kind, obj["metadata"].get("namespace"), obj["metadata"]["name"]] = obj
+    if len(json.dumps([*kept.values()])) > _MAX_SENT:
+        raise Invalid("InvalidManifest", f"The objects exceed {_MAX_SENT >> 10} KiB: plan fewer at a time")
     return list(kept.values())
+
+
+def _unknown_fields(value: Any, schema: Obj, path: str) -> Iterator[str]:
+    """A misspelt field would otherwise give a plan of no changes."""
+    if isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from _unknown_fields(item, schema.get("items", {}), f"{path}[{at}]")
+    elif isinstance(value, dict) and "properties" in schema:
+        for key, item in value.items():
+            if key in schema["properties"]:
+                yield from _unknown_fields(item, schema["properties"][key], f"{path}.{key}")
+            elif not schema.get("x-kubernetes-preserve-unknown-fields"):
+                yield f"{path}.{key}"
 
 
 def _sendable(kind: Kind, document: Obj, where: str, namespace: str, explicit: bool) -> Obj:
@@ -67,7 +93,7 @@ def _sendable(kind: Kind, document: Obj, where: str, namespace: str, explicit: b
 
 def _documents(paths: list[str]) -> Iterator[tuple[str, Any]]:
     for name, raw in _files(paths):
-        documents = load_yaml_all(raw, name)
+        documents = _json_stream(raw, name) or load_yaml_all(raw, name)
         for number, document in enumerate(documents, 1):
             where = f"{name}, document {number}" if len(documents) > 1 else name
             is_list = str(dig(document, "kind")).endswith("List") and "items" in document
@@ -77,6 +103,18 @@ def _documents(paths: list[str]) -> Iterator[tuple[str, Any]]:
                 continue
             for at, item in enumerate(items, 1):
                 yield f"{where}, item {at}", item
+
+
+def _json_stream(raw: bytes, name: str) -> list[Any]:
+    """JSON values one after another, as `jq '.items[]'` writes them. Empty for anything else."""
+    text, pieces, at = decode_text(raw, name), [], 0
+    try:
+        while start := _NOT_SPACE.search(text, at):
+            _, at = json.JSONDecoder().raw_decode(text, start.start())
+            pieces.append(text[start.start() : at])
+    except (ValueError, RecursionError):
+        return []
+    return [load_json(piece.encode(), name) for piece in pieces]
 
 
 def _files(paths: list[str]) -> Iterator[tuple[str, bytes]]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated
 
 import typer
-from temporalio.client import WorkflowFailureError
+from temporalio.client import Client, WorkflowFailureError
 
 from resources.errors import Invalid, Passing
 from resources.objects import Obj
@@ -60,9 +60,11 @@ def plan(
             subjects = [named]
         if not subjects:
             raise Invalid(
-                "InvalidManifest", "The files hold no object with a workflow. Name the one to plan for."
+                "InvalidManifest",
+                "The files hold no object with a workflow of its own. Name the one that they affect, as in "
+                "`perdure plan reflector PEER -f FILE`.",
             )
-        await session.temporal()
+        client, routing = await session.temporal(), await session.routing()
 
         async def forecast(subject: tuple[System, Ref]) -> tuple[System, Ref, Forecast]:
             system, ref = subject
@@ -72,7 +74,7 @@ def plan(
                 proposed=[] if delete else proposed,
                 delete=delete,
             )
-            return system, ref, await _ask(session, system, ref, request, patience)
+            return system, ref, await _ask(client, routing.queue_for(system.name), system, request, patience)
 
         return await each_of(subjects, forecast)
 
@@ -95,9 +97,9 @@ def _primaries(objects: list[Obj]) -> list[tuple[System, Ref]]:
 
 
 async def _ask(
-    session: Session, system: System, ref: Ref, request: DryRunRequest, patience: float
+    client: Client, queue: str, system: System, request: DryRunRequest, patience: float
 ) -> Forecast:
-    client, queue = await session.temporal(), session.settings.queue_for(system.name)
+    ref = Ref(name=request.name, namespace=request.namespace)
     try:
         forecast: Forecast = await client.execute_workflow(
             "DryRun",
@@ -127,9 +129,15 @@ def _as_data(system: System, ref: Ref, forecast: Forecast) -> dict[str, object]:
     }
 
 
+def _without_steps(state: State) -> str:
+    if state.is_trouble:
+        return "cannot proceed"
+    return {State.WAITING: "no steps yet", State.DELETED: "nothing to clean up"}.get(state, "no changes")
+
+
 def _print(title: str, forecast: Forecast) -> None:
     count, disruptive = len(forecast.steps), sum(step.disruptive for step in forecast.steps)
-    summary = f"{count} step{'s' * (count != 1)}" if count else "no changes"
+    summary = f"{count} step{'s' * (count != 1)}" if count else _without_steps(forecast.state)
     line(f"{title}: {summary}" + (f", {disruptive} disruptive" if disruptive else ""))
     for step in forecast.steps:
         if step.disruptive:

@@ -1,7 +1,6 @@
 """`perdure reconcile` and `perdure restart`."""
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -15,7 +14,7 @@ from resources.protocol import Progress
 from starter.cli import options
 from starter.cli.options import Format
 from starter.cli.output import FAILED, colour_of, data, line, say
-from starter.cli.runs import failing_runs, target_of, terminate
+from starter.cli.runs import failing_runs, terminate
 from starter.cli.session import Session, run, seconds
 from starter.cli.standing import PATIENCE
 from starter.routes import Target
@@ -42,7 +41,7 @@ def reconcile(
 
     async def command(session: Session) -> Progress:
         managed, client = await session.one(kind, name), await session.temporal()
-        await Signaller(client, session.settings).wake(Target.of(managed.system, managed.ref))
+        await Signaller(client, await session.routing()).wake(Target.of(managed.system, managed.ref))
         say(f"Signalled {managed}")
         follower = _Follower(client, managed.workflow_id)
         try:
@@ -51,6 +50,8 @@ def reconcile(
         except TimeoutError:
             say(f"Gave up after {timeout}. The workflow carries on.", "yellow")
         last = follower.last
+        if last.step and last.state is State.READY:  # That was the look before this one.
+            last = Progress(reason="Unfinished", message=last.step)
         if output is Format.TABLE:
             line(f"{managed} is {last.state}: {last.message or last.reason}", colour_of(last.state))
         else:
@@ -58,12 +59,12 @@ def reconcile(
         return last
 
     last = run(command, context=context, kubeconfig=kubeconfig, namespace=namespace)
-    raise typer.Exit(0 if last.state is State.READY and not last.step else FAILED)
+    raise typer.Exit(0 if last.state is State.READY else FAILED)
 
 
 class _Follower:
     def __init__(self, client: Client, workflow_id: str) -> None:
-        self.last = Progress(message="No worker has answered. Try `perdure doctor`.")
+        self.last = Progress(reason="Unanswered", message="No worker has answered. Try `perdure doctor`.")
         self._handle = client.get_workflow_handle(workflow_id)
         self._said = ""
 
@@ -71,8 +72,11 @@ class _Follower:
         """A query is answered only after the signal before it, so no answer here is from an earlier look."""
         while True:
             status = (await self._handle.describe()).status
-            with suppress(RPCError, WorkflowQueryFailedError):
+            try:
                 self.last = await self._handle.query(keys.QUERY, result_type=Progress, rpc_timeout=PATIENCE)
+            except (RPCError, WorkflowQueryFailedError):
+                pass  # What was last heard stands, be it only that nobody has answered.
+            else:
                 if not self.last.step and self.last.state in (State.READY, *_HOPELESS):
                     return
                 if status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
@@ -108,8 +112,8 @@ def restart(
             managed = await session.one(kind, name)
             targets = [Target.of(managed.system, managed.ref)]
         else:
-            targets = [target for run in await failing_runs(client) if (target := target_of(run))]
-        signaller = Signaller(client, session.settings)
+            targets = list(await failing_runs(client))
+        signaller = Signaller(client, await session.routing())
         for target in targets:
             await terminate(client, target.workflow_id, "perdure restart")
             await signaller.wake(target)

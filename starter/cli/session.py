@@ -3,19 +3,20 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import structlog
 
-from clients.kube import Kube, hub_connection
+from clients.kube import Kube, Refused, hub_connection
 from clients.kube.brake import brake_data
 from clients.kube.lease import systems_if_live
 from resources import keys, registry
 from resources.errors import Blocked, Fault, Invalid, Passing
-from resources.objects import CONFIG_MAP, LEASE, Kind, Obj, dig
+from resources.objects import CONFIG_MAP, LEASE, Kind, Obj, annotations_of, dig
 from resources.protocol import Ref
-from resources.settings import Config, parse_seconds
+from resources.settings import Config, Settings, parse_seconds
 from resources.system import System
 from starter.cli.output import say
 
@@ -51,19 +52,27 @@ def system_named(word: str) -> System:
     wanted = word.lower().replace("-", "_")
     for system in all_systems():
         kind = system.workflow_type.lower()
-        if wanted in (system.name, kind, f"{kind}s", *(alias.replace("-", "_") for alias in system.aliases)):
+        aliases = (alias.replace("-", "_") for alias in system.aliases)
+        # kubectl's names for the primary kind work too, unless only some of that kind are primaries.
+        native = () if system.label_selector else (system.kind.kind.lower(), system.kind.plural)
+        if wanted.partition(".")[0] in (system.name, kind, f"{kind}s", *aliases, *native):
             return system
     kinds = ", ".join(system.workflow_type.lower() for system in all_systems())
     raise Invalid("UnknownKind", f"There is no kind {word!r}. Choose from {kinds}.")
 
 
 def systems_named(words: list[str] | None) -> list[System]:
-    return [system_named(word) for word in words] if words and words != ["all"] else all_systems()
+    """From `KIND...` or `KIND,KIND`, each system once."""
+    kinds = [kind for word in words or ["all"] for kind in word.split(",")]
+    named = {system_named(kind).name for kind in kinds if kind != "all"}
+    return [system for system in all_systems() if "all" in kinds or system.name in named]
 
 
 def seconds(text: str) -> float:
     try:
-        return float(str(parse_seconds(text)))
+        if span := float(str(parse_seconds(text))):
+            return span
+        raise ValueError("write a duration above zero")
     except ValueError as error:
         raise Invalid("InvalidFlag", f"--timeout is wrong: {error}") from None
 
@@ -106,8 +115,24 @@ class Session:
 
     async def watched_systems(self) -> set[str]:
         """The systems that a live watcher says it runs."""
-        leases = await self.kube.items(LEASE, self.settings.pod_namespace, labels=keys.WATCHER_LABEL)
-        return {name for lease in leases for name in systems_if_live(lease)}
+        return {name for lease in await self._leases() for name in systems_if_live(lease)}
+
+    async def routing(self) -> Settings:
+        """The settings, with the watcher's task queues unless the user has named any.
+
+        A run started on a queue where nobody serves its type would swallow every later signal.
+        """
+        if {"task_queue", "task_queues"} & self.settings.model_fields_set:
+            return self.settings
+        queues: dict[str, str] = {}
+        with suppress(Refused):
+            for lease in sorted(await self._leases(), key=lambda each: dig(each, "spec", "renewTime") or ""):
+                pairs = annotations_of(lease).get(keys.TASK_QUEUES, "").split(",")
+                queues.update(pair.split("=", 1) for pair in pairs if "=" in pair)
+        return self.settings.model_copy(update={"task_queues": queues})
+
+    async def _leases(self) -> list[Obj]:
+        return await self.kube.items(LEASE, self.settings.pod_namespace, labels=keys.WATCHER_LABEL)
 
     def parse(self, kind: str, name: str | None) -> tuple[System, Ref | None]:
         """From `KIND [NAME]`, `KIND/NAME`, or a workflow ID."""

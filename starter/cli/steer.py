@@ -105,7 +105,8 @@ def thaw(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Undo `freeze`. Every object of the thawed systems is looked at again."""
-    thawed = {system.name for system in systems_named(kinds)}
+    systems = systems_named(kinds)
+    thawed = [system.name for system in systems]
 
     def change(brake: Obj) -> Obj:
         # Thawing part of a hub-wide freeze leaves the rest frozen, each under its own name.
@@ -113,10 +114,12 @@ def thaw(
         return {"data": {keys.FREEZE_ALL: None, **reasons, **dict.fromkeys(thawed)}}
 
     async def command(session: Session) -> None:
-        brake = await session.kube.modify(
-            CONFIG_MAP, keys.FREEZE_CONFIG_MAP, session.settings.pod_namespace, change
-        )
-        line(f"Thawed: {_names(systems_named(kinds))}")
+        namespace, before = session.settings.pod_namespace, await session.brake()
+        brake = await session.kube.modify(CONFIG_MAP, keys.FREEZE_CONFIG_MAP, namespace, change)
+        if were := [each for each in systems if gates.freeze_reason(before, each.name)]:
+            line(f"Thawed: {_names(were)}")
+        else:
+            say(f"Nothing to thaw in {namespace}. If Perdure runs elsewhere, pass --pod-namespace.", "yellow")
         if still := dig(brake, "data"):
             say(f"Still frozen: {', '.join(still)}", "yellow")
 

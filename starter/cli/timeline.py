@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import zip_longest
 from typing import Any, Literal
 
 from temporalio.api.failure.v1 import Failure
@@ -45,12 +46,6 @@ class Run:
     outcome: dict[str, Any] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
 
-    @property
-    def is_idle(self) -> bool:
-        """Whether it ended well having changed nothing, as on a resync."""
-        acted = self.outcome.get("steps") or any(each.error or each.kind == "report" for each in self.entries)
-        return self.status == "Completed" and not acted
-
     def as_data(self) -> dict[str, object]:
         return {
             "runId": self.run_id,
@@ -59,6 +54,19 @@ class Run:
             "outcome": self.outcome or None,
             "steps": [each.as_data() for each in self.entries],
         }
+
+
+def eventful(runs: list[Run]) -> list[Run]:
+    """Of runs listed newest first, all but those that ended well having changed nothing, as on a resync."""
+
+    def is_idle(run: Run, older: Run | None) -> bool:
+        if run.status != "Completed" or run.outcome.get("steps") or any(each.error for each in run.entries):
+            return False
+        # A paused or observed object is reported on at every look, with the same words.
+        repeats = older is not None and older.outcome == run.outcome and len(run.entries) == 1
+        return repeats or all(each.kind != "report" for each in run.entries)
+
+    return [run for run, older in zip_longest(runs, runs[1:]) if not is_idle(run, older)]
 
 
 _ENDINGS = {
