@@ -14,7 +14,7 @@ from temporalio import activity
 from activities.dr_peering.hub import Hub
 from activities.driver import Driver, Runtime, Subject
 from activities.lifecycle import activities_of
-from clients.kube import Conflict
+from clients.kube import Conflict, NotFound
 from clients.outage import back_off
 from resources.dr_peering import actions, agents, plan, sweep
 from resources.dr_peering.exchange import exchange
@@ -26,7 +26,7 @@ from resources.dr_peering.system import SWEEP, SYSTEM
 from resources.dr_peering.work import Work
 from resources.errors import Outdated
 from resources.objects import Obj, is_deleting
-from resources.plan import Plan
+from resources.plan import Plan, State, done
 from resources.protocol import Ref, Revision
 
 _RACES = 6  # Lost races that a step absorbs, which is cheaper than a new pass.
@@ -156,7 +156,11 @@ class SweepDriver(Driver[Survey]):
         return None
 
     async def gone(self, ref: Ref) -> Plan:
-        return self.plan(await self.hub.survey(activity.info().started_time))
+        try:
+            # Temporal's clock, as `Subject.now` is.
+            return self.plan(await self.hub.survey(activity.info().started_time))
+        except NotFound:
+            return done(State.IGNORED, "NotInstalled", "The MirrorPeer CRD is not installed.")
 
     async def observe(self, subject: Subject) -> Survey:
         return await self.hub.survey(subject.now)

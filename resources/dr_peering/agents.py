@@ -67,7 +67,7 @@ def invite(pair: Pairing, peers: Sequence[Peer], facts: AgentFacts) -> Work:
             work.awaits("AwaitingNamespace", f"{NAMESPACE.title(peer.cluster)}, which the platform creates")
         elif add_on is None:
             new = ADD_ON.new(
-                ADD_ON_NAME, peer.cluster, annotations={MODE: pair.type}, ownerReferences=[_owner(pair)]
+                ADD_ON_NAME, peer.cluster, annotations={MODE: pair.type}, ownerReferences=[owner(pair)]
             )
             new["spec"] = {"installNamespace": peer.namespace}
             work.then.append(Write(f"ask for an agent on {peer.cluster}", "create", ADD_ON, new))
@@ -87,7 +87,7 @@ def invite(pair: Pairing, peers: Sequence[Peer], facts: AgentFacts) -> Work:
     return work
 
 
-def _owner(pair: Pairing) -> Obj:
+def owner(pair: Pairing) -> Obj:
     return PAIR.owner_reference(pair.name, uid_of(pair.obj))
 
 
@@ -100,7 +100,7 @@ def _share(work: Work, pair: Pairing, peer: Peer, add_on: Obj, rivals: Sequence[
     owners, patch = owners_of(add_on), {}
     metadata: Obj = {}
     if all(each.get("uid") != uid_of(pair.obj) for each in owners):
-        metadata["ownerReferences"] = [*(each for each in owners if not is_owner(each, pair)), _owner(pair)]
+        metadata["ownerReferences"] = [*(each for each in owners if not is_owner(each, pair)), owner(pair)]
 
     wanted, senior = _wanted_by(pair, peer.cluster), _senior(pair, peer.cluster, owners, rivals)
     if (theirs := _wanted_by(senior, peer.cluster)) != wanted:

@@ -172,7 +172,7 @@ def refused_change(obj: Obj) -> str | None:
         return None
     peers = [each.peer for each in accepted.items]
     if (dig(obj, "spec", "type") or "async") != accepted.type:
-        field, value = "type", accepted.type
+        field, value = "type", str(accepted.type)
     elif set(written_peers(obj)) != set(peers):
         field, value = "items", " and ".join(f"{p.namespace}/{p.name} on {p.cluster}" for p in peers)
     elif accepted.overlapping_cidr and dig(obj, "spec", "overlappingCIDR") is not True:

@@ -90,10 +90,10 @@ def _field(mapping: Any, key: str) -> tuple[Any, Any]:
 
 def _spliced(text: str, before: list[Any], after: list[Any], removed: set[int]) -> str:
     try:
-        root, source = yaml.compose(text, _Loader), _Source(text)
+        root: Any = yaml.compose(text, _Loader)
     except yaml.YAMLError:
         raise _UnusualLayout from None
-    (key, sequence), added = _field(root, LIST), after[len(before) :]
+    source, (key, sequence), added = _Source(text), _field(root, LIST), after[len(before) :]
     if root.flow_style or (before and (key is None or sequence.flow_style)):
         raise _UnusualLayout
     indent = root.value[0][0].start_mark.column
@@ -142,7 +142,8 @@ def _replacements(source: _Source, node: Any, old: Obj, new: Obj) -> Iterator[_S
 
 def _round_trip(text: str, before: list[Any], after: list[Any], removed: set[int]) -> str:
     # Imported here because few hubs need it, and the CLI and the watcher load this module.
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
     from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
     def merged(node: Any, old: Obj, new: Obj) -> Any:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from resources.dr_peering import binding, retirement
-from resources.dr_peering.agents import is_owner
+from resources.dr_peering.agents import is_owner, owner
 from resources.dr_peering.envelopes import role_of
 from resources.dr_peering.exchange import Published, Secrets, copy_names, is_derived, owned_by
 from resources.dr_peering.models import Pairing
 from resources.dr_peering.names import ADD_ON, BLUE, CREATED, DR_CLUSTER, DR_POLICY, GREEN, INTERNAL, Peer
 from resources.dr_peering.ramen_config import RamenConfig
 from resources.dr_peering.retirement import Spare
-from resources.dr_peering.work import ProfileEdit, SubjectEdit, Work, delete, listed, release
+from resources.dr_peering.work import ProfileEdit, SubjectEdit, Work, Write, delete, listed, release
 from resources.objects import SECRET, Obj, annotations_of, dig, is_deleting, name_of, owners_of
 
 
@@ -115,12 +115,22 @@ def kept_for_policies(pair: Pairing, facts: Remains) -> list[str]:
 def dismiss_agents(pair: Pairing, facts: Remains) -> Work:
     work = Work()
     unused = [cluster for cluster in pair.clusters if not facts.users_of_cluster(cluster)]
-    for cluster in unused:
-        add_on = facts.add_ons[cluster]
-        # Garbage collection would come too late: a pair created just after this one has gone must get a
-        # new agent, because only a new agent publishes the Secrets again.
+    for cluster, add_on in facts.add_ons.items():
         owners = owners_of(add_on or {})
-        if owners and all(is_owner(each, pair) for each in owners):
+        if (
+            not add_on
+            or is_deleting(add_on)
+            or not owners
+            or not all(is_owner(each, pair) for each in owners)
+        ):
+            continue
+        if users := facts.users_of_cluster(cluster):
+            # They are not owners yet, so the garbage collector would take their agent away with this pair.
+            patch = {"metadata": {"ownerReferences": [*owners, *map(owner, users)]}}
+            work.then.append(Write(f"hand over the add-on of {cluster}", "patch", ADD_ON, add_on, patch))
+        else:
+            # Garbage collection would come too late: a pair created just after this one has gone must get
+            # a new agent, because only a new agent publishes the Secrets again.
             work.then += delete(f"remove the agent from {cluster}", ADD_ON, add_on)
     bound = binding.bound_kinds(facts.binding)
     if revoked := tuple(cluster for cluster in unused if cluster in bound):

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.dr_peering.world import World
+
+
+@pytest.fixture(scope="module")
+def world(stack, operators):
+    """The hub, with Ramen's configuration and the binding put back as they were when the module ends."""
+    made = World(stack)
+    yield made
+    for operator in operators.started:
+        operator.kill()
+    made.reset()
+
+
+@pytest.fixture(scope="module")
+def operator(world, operators):
+    return operators.start("dr_peering")

@@ -1,0 +1,97 @@
+"""A new pair, or a crash, just before each write of a clean-up. The activities run here, without Temporal."""
+
+import itertools
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import pytest
+
+from activities import observing, recording
+from activities.acting import Steps
+from clients.fence import fenced
+from clients.kube import Kube, hub_connection
+from resources.errors import Outdated
+from resources.plan import Again
+from resources.protocol import ObserveCall, RecordCall, Ref, StepCall
+from resources.settings import Config
+from worker import open_drivers
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.fixture
+async def driver(stack, world):
+    config = Config({"PERDURE_SYSTEMS": "dr_peering", "PERDURE_POD_NAMESPACE": world.home})
+    async with (
+        Kube(await hub_connection(stack.env["KUBECONFIG"])) as kube,
+        open_drivers(kube, config) as drivers,
+    ):
+        yield drivers[0]
+
+
+async def settle(driver, name):
+    for _ in range(10):
+        with suppress(Outdated):
+            call = {"ref": Ref(name=name), "now": datetime.now(UTC)}
+            seen = await observing.observe(driver, ObserveCall(**call))
+            call["revision"] = seen.revision
+            if seen.needs_finalizer:
+                await recording.record(driver, RecordCall(**call, claim=True))
+            for step in seen.plan.steps:
+                await Steps(driver).run(step.name, StepCall(**call, args=step.args))
+            if not isinstance(seen.plan.then, Again):
+                await recording.record(driver, RecordCall(**call, report=seen.plan.then.report))
+                return seen.plan.then.report.state
+    raise AssertionError(f"{name} does not settle")
+
+
+async def interrupt(driver, world, a, c, at, *, crash):
+    """Deletes A-B, and creates B-C before that write. Returns how many of B's Secrets were gone by then."""
+    hub, b = world.hub, world.agent(publish=False)
+    old = world.pair(a, b)
+    await settle(driver, old)
+    published = {each["metadata"]["name"]: hub.create(each) for each in (b.token_secret(), b.s3_secret())}
+    agent = world.add_on(b)["metadata"]["uid"]
+    hub.delete("MirrorPeer", old)
+    writes, new, seen = itertools.count(), [], set()
+
+    def present():
+        return {each["metadata"]["name"]: each for each in hub.list("Secret", b.cluster)}
+
+    def before_write():
+        if next(writes) == at:
+            new.append(world.pair(b, c))
+            seen.update(present())
+        if crash and new:
+            raise Crash
+
+    with suppress(Crash), fenced(before_write):
+        await settle(driver, old)
+    if not new:
+        return None
+    spares = hub.list("Secret", world.home, "perdure.dev/retired")
+    assert await settle(driver, old) == "Deleted"
+    await settle(driver, new[0])
+
+    left = present()
+    assert seen <= left.keys(), f"write {at} took a Secret from under the new pair"
+    assert len(left) >= len(spares)
+    for name, found in left.items():
+        assert (found["data"], found["type"]) == (published[name]["data"], published[name]["type"])
+        assert found["metadata"]["labels"] == published[name]["metadata"]["labels"]
+    if len(left) < 2:
+        assert world.add_on(b)["metadata"]["uid"] != agent, "only a new agent publishes again"
+    assert hub.list("Secret", world.home, "perdure.dev/retired") == []
+    return 2 - len(seen)
+
+
+@pytest.mark.parametrize("crash", [False, True], ids=["running on", "crashing there"])
+async def test_a_pair_created_during_clean_up_has_its_secrets_or_a_new_agent(driver, world, crash):
+    a, c = world.agents(publish=False)
+    await settle(driver, world.pair(a, c))
+    gone = []
+    while (count := await interrupt(driver, world, a, c, len(gone), crash=crash)) is not None:
+        gone.append(count)
+    assert gone[0] == 0 and gone[-1] == 2
