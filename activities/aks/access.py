@@ -25,7 +25,7 @@ from resources.objects import SECRET, dig, secret_data
 from resources.plan import Notes, Plan
 from resources.schema import parse
 
-_LAG = ("NotReplicated", "PasswordNotAccepted", "NotFound")
+_LAG = ("NotReplicated", "PasswordNotAccepted")
 _GRAPH_PAUSE = 5
 
 
@@ -122,19 +122,20 @@ class Session:
         stays on record, since it may still land.
         """
         driver, subject, earlier = self.driver, self.subject, self.record.unconfirmed
+        before = {field: getattr(self.record, field) for field in intent}
         await driver.amend(subject, unconfirmed={**earlier, write: clock(subject)}, **intent)
         changes: dict[str, Any] = {}
         try:
             yield changes
         except AzureFault as fault:
             if not fault.may_have_landed:
-                await driver.amend(subject, unconfirmed=earlier)
+                await driver.amend(subject, unconfirmed=earlier, **before)
             raise
         await driver.amend(subject, unconfirmed=earlier, **changes)
 
     def lagging(self, fault: AzureFault) -> Notes:
         """Turn a refusal that replication explains into a wait. Any other is raised again."""
-        if fault.reason not in _LAG:
+        if fault.reason not in _LAG and not (fault.service == "graph" and fault.absent):
             raise fault
         now, pause = self.subject.now, self.driver.options.poll_interval
         earlier = Memo.model_validate(self.subject.notes).lag

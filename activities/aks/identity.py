@@ -114,9 +114,6 @@ async def grant_subnet(driver: Access, subject: Subject, action: GrantSubnet) ->
             )
             learnt["granted_elsewhere"] = ours is None
     except AzureFault as fault:
-        # A subnet that does not exist is a mistake, and no amount of replication mends it.
-        if fault.status == 404:
-            raise
         return session.lagging(fault)
     return {"lag": None}
 
@@ -124,9 +121,7 @@ async def grant_subnet(driver: Access, subject: Subject, action: GrantSubnet) ->
 async def revoke_subnet(driver: Access, subject: Subject, action: RevokeSubnet) -> None:
     session, grant = await driver.open(subject), action.grant
     name = session.owner.assignment(grant.scope, grant.principal)
-    # Where the grant was refused for want of rights, deleting it would be too.
-    if await session.roles.get(grant.scope, name):
-        await session.roles.delete(grant.scope, name)
+    await session.roles.delete(grant.scope, name)
     await driver.amend(subject, grant=None, granted_elsewhere=False)
 
 

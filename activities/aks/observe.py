@@ -18,7 +18,7 @@ from resources.aks.models import ADOPT, ClusterSpec
 from resources.aks.ownership import KEY_TAG, tag
 from resources.aks.record import Record
 from resources.azure.models import Application, Cluster
-from resources.errors import Invalid, Passing
+from resources.errors import Blocked, Invalid, Passing
 from resources.objects import is_deleting, uid_of
 from resources.schema import parse
 
@@ -48,9 +48,7 @@ async def gather(driver: Access, subject: Subject) -> Facts:
         facts.stored = password.stored(facts.application)
     if facts.cluster and not facts.ours:
         facts.confirmed = await _confirm(driver, facts, facts.cluster, connection, password)
-    if (grant := facts.grant) and names.is_subnet(grant.scope):
-        name = facts.owner.assignment(grant.scope, grant.principal)
-        facts.assigned = await Roles(connection).get(grant.scope, name) is not None
+    facts.assigned = await _is_assigned(facts, Roles(connection))
     return facts
 
 
@@ -165,6 +163,19 @@ async def _read_deleted_items(facts: Facts, graph: Graph) -> None:
             facts.memo = facts.memo.model_copy(update={"purge_refused": True})
 
 
+async def _is_assigned(facts: Facts, roles: Roles) -> bool:
+    grant = facts.grant
+    if grant is None or not names.is_subnet(grant.scope):
+        return False
+    try:
+        return await roles.get(grant.scope, facts.owner.assignment(grant.scope, grant.principal)) is not None
+    except Blocked:
+        # A subnet that the Provider may not touch, and never has, must not hold up a deletion.
+        if facts.record.grant:
+            raise
+        return False
+
+
 async def _confirm(
     driver: Access, facts: Facts, cluster: Cluster, connection: Connection, held: Held
 ) -> Confirmed | None:
@@ -184,10 +195,11 @@ async def _confirm(
         application
     ):
         return None
-    knows = bool(held.password) and await _signs_in(driver, facts, connection, application, held.password)
+    password = held.claimed_password
+    knows = bool(password) and await _signs_in(driver, facts, connection, application, password)
     # With no Secret to go by, an application's only password is the one in use.
     only = application.passwords[0].key_id if len(application.passwords) == 1 else ""
-    key = held.key or passwords.identify(application, held.password) if knows else only
+    key = (held.key or passwords.identify(application, password)) if knows else only
     return Confirmed(application, principal, knows, key)
 
 

@@ -63,7 +63,12 @@ class Held:
 
     @property
     def password(self) -> str:
-        value = _text(secret_data(self.ours).get(PASSWORD_KEY, b""))
+        return self.claimed_password if self.ours else ""
+
+    @property
+    def claimed_password(self) -> str:
+        """Whoever owns the Secret. Good only for asking Entra whether it is right."""
+        value = _text(secret_data(self.secret or {}).get(PASSWORD_KEY, b""))
         protect(value)
         return value
 

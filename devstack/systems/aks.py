@@ -30,7 +30,7 @@ class AKS(Plugin):
             cluster = hub.get("AKSCluster", _NAME, _NAMESPACE)
             ready = condition(cluster, "Ready")
             current = ready.get("observedGeneration") == cluster["metadata"]["generation"]
-            return current and ready["status"] == "True"
+            return bool(current and ready["status"] == "True")
 
         def has_an_identity() -> bool:
             cluster = hub.get("AKSCluster", _NAME, _NAMESPACE)

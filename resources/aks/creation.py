@@ -1,5 +1,7 @@
 """The way from nothing to a cluster that Azure is creating."""
 
+from dataclasses import replace
+
 from resources.aks import deletion, names, outcomes, passwords, subnet
 from resources.aks.actions import (
     CreateCluster,
@@ -111,7 +113,8 @@ def move(facts: Facts) -> Plan | None:
         message = f"Waiting to be sure that an unanswered request did not create {facts.record.title}."
         return outcomes.wait(facts, "ConfirmingAbsence", message, min(left, facts.settings.poll_interval))
     steps = outcomes.remember(facts, moved, f"the target, {moved.title}")
-    return outcomes.act(facts, "Creating", f"Aiming at {moved.title} instead.", steps)
+    later = _remaining(replace(facts, record=moved))
+    return outcomes.act(facts, "Creating", f"Aiming at {moved.title} instead.", steps, later)
 
 
 def recreation_request(facts: Facts) -> str:

@@ -10,7 +10,8 @@ from resources.aks.actions import (
 )
 from resources.aks.facts import Confirmed, Facts, Original
 from resources.aks.record import Record, leftovers
-from resources.objects import Obj, dig
+from resources.azure.models import Cluster
+from resources.objects import Obj, dig, uid_of
 from resources.plan import Action, Done, Event, Plan, Report, State
 
 
@@ -20,7 +21,8 @@ def without_azure(obj: Obj) -> Plan | None:
     if dig(obj, "spec", "reclaimPolicy") != "Delete":
         kept = f"Left in Azure, as reclaimPolicy is Retain: {'; '.join(left)}."
         return _release("Retained", kept if left else "Nothing was made in Azure.")
-    if not left and (record is None or record.is_blank):
+    # A record from a backup may be older than what was made.
+    if not left and (record is None or (record.is_blank and record.key == uid_of(obj))):
         return _release("Deleted", "Nothing was made in Azure.")
     return None
 
@@ -39,14 +41,22 @@ def plan(facts: Facts) -> Plan:
         return outcomes.pause_after_failure(facts) or outcomes.act(
             facts, "Deleting", f"Deleting {record.title}.", steps, later
         )
-    if facts.cluster and facts.application and facts.cluster.client_id == facts.application.app_id:
-        message = f"Left {record.title} and the identity that it runs as: its tags give it to somebody else."
+    if facts.cluster and _runs_as_our_identity(facts, facts.cluster):
+        message = (
+            f"Left {record.title} and the identity that it runs as: its tags do not say that it is ours."
+        )
         return _release("Retained", message, warning=True)
     if left := facts.unsettled("cluster"):
         return _confirm_absence(facts, left)
     if removal := remove_identity(facts, "Deleting"):
         return removal
     return _finished(facts)
+
+
+def _runs_as_our_identity(facts: Facts, cluster: Cluster) -> bool:
+    if facts.application and facts.application.app_id == cluster.client_id:
+        return True
+    return facts.grant is not None and facts.grant.principal == cluster.identity_principal_id
 
 
 def everything(facts: Facts, confirmed: Confirmed | None = None) -> list[Action]:

@@ -27,7 +27,7 @@ class Original:
     def of(cls, obj: Obj) -> "Original | None":
         status = obj.get("status") or {}
         ids = [status.get(key) for key in ("clusterName", "providerID", "appObjectID", "servicePrincipalID")]
-        return cls(*ids) if all(ids) else None
+        return cls(*map(str, ids)) if all(ids) else None
 
 
 @dataclass(frozen=True)

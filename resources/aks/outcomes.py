@@ -35,6 +35,8 @@ def report(facts: Facts, state: State, reason: str, message: str, /, **more: Any
         }
     if facts.application:
         fields["appObjectID"] = facts.application.id
+    elif cluster and not facts.password_in_use and not facts.record.application:
+        fields |= {"appObjectID": None, "servicePrincipalID": None}
     if facts.principal:
         fields["servicePrincipalID"] = facts.principal.id
     elif cluster and cluster.identity_principal_id:

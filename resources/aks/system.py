@@ -6,7 +6,7 @@ from resources.aks.settings import AKSSettings
 from resources.aks.status import ClusterShape
 from resources.azure.settings import AzureSettings
 from resources.crds import AGE, Column, Crd
-from resources.objects import SECRET
+from resources.objects import SECRET, Obj, dig
 from resources.rbac import READ, Rule
 from resources.system import System
 
@@ -25,6 +25,15 @@ _COLUMNS = (
     Column("Password-Expires", ".status.passwordExpires", wide=True),
     AGE,
 )
+
+
+def _cannot_rotate(cluster: Obj) -> str | None:
+    if dig(cluster, "spec", "identity") == "ManagedIdentity":
+        return "it runs as a managed identity"
+    if dig(cluster, "status", "providerID") and not dig(cluster, "status", "appObjectID"):
+        return "it was adopted without its identity"
+    return None
+
 
 SYSTEM = System(
     name="aks",
@@ -53,4 +62,5 @@ SYSTEM = System(
         Rule(SECRET, (*READ, "create", "patch", "delete")),
     ),
     leftovers=leftovers,
+    cannot_rotate=_cannot_rotate,
 )

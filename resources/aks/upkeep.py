@@ -43,8 +43,6 @@ def plan(facts: Facts, cluster: Cluster) -> Plan:
     if cluster.stopped:
         message = f"Somebody has stopped {facts.record.title}: start it with `az aks start`."
         return outcomes.blocked(facts, "ClusterStopped", message, usable=False)
-    if pause := outcomes.pause_after_failure(facts) or outcomes.pause_for_replication(facts):
-        return pause
 
     changes = _changes(facts, cluster)
     held = facts.record.held and bool(changes) and facts.asked(APPROVE) != "true"
@@ -151,6 +149,8 @@ def _compare(version: str, cluster: Cluster) -> int:
 
 
 def _change(facts: Facts, changes: list[Action]) -> Plan:
+    if pause := outcomes.pause_after_failure(facts) or outcomes.pause_for_replication(facts):
+        return pause
     first = changes[0]
     if isinstance(first, ResetPassword) and not passwords.listed(facts, first.offer.key):
         return passwords.await_listing(facts, changes)

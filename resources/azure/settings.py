@@ -13,6 +13,8 @@ from resources.settings import Seconds, Section, Words
 
 
 class AzureSettings(Section):
+    """Azure."""
+
     model_config = SettingsConfigDict(env_prefix="PERDURE_AZURE_")
 
     endpoints: Words = Field(
