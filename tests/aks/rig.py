@@ -1,0 +1,216 @@
+"""One AKSCluster under test, with a namespace, a Provider and a resource group of its own."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from devstack.azure import LOCATION, SUBSCRIPTION_ID, VM_SIZE, Control, Fault, Timing
+from resources.aks.models import CLUSTER, FINALIZER, PROVIDER
+from tests.harness import Kube, condition, eventually, unique
+from tests.harness.temporal import Temporal
+
+FAST = {"PERDURE_AKS_POLL_INTERVAL": "200ms", "PERDURE_AKS_SETTLE_TIME": "3s"}
+INSTANT = {"application": 0, "principal": 0, "password": 0, "create": 0, "update": 0, "delete": 0}
+CLUSTER_PATH = r"managedClusters/[^/]+$"
+MANAGED = {"identity": "ManagedIdentity"}
+
+NOTHING = {"applications": 0, "principals": 0, "passwords": 0, "roles": 0, "clusters": 0, "deleted": 0}
+ONE_OF_EACH = {**NOTHING, "applications": 1, "principals": 1, "passwords": 1, "clusters": 1}
+
+
+@dataclass
+class Rig:
+    hub: Kube
+    azure: Control
+    temporal: Temporal | None
+    namespace: str
+    name: str  # Of the object, the cluster and the resource group alike, so that one rule covers them all.
+
+    @classmethod
+    def make(cls, hub, azure, temporal):
+        rig = cls(hub, azure, temporal, hub.new_namespace(), unique("c"))
+        azure.add_group(rig.name)
+        rig.pace(**INSTANT)
+        rig.provide()
+        return rig
+
+    @property
+    def id(self):
+        return f"akscluster/{self.namespace}/{self.name}"
+
+    @property
+    def password_secret(self):
+        return f"{self.name}-service-principal"
+
+    @property
+    def subnet(self):
+        group = f"/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/{self.name}"
+        return f"{group}/providers/Microsoft.Network/virtualNetworks/net/subnets/nodes"
+
+    # Kubernetes
+
+    def provide(self, credentials=None, **spec):
+        self.hub.put_secret("creds", self.namespace, {"json": credentials or self.azure.credentials()})
+        where = {"credentialsSecretRef": {"name": "creds", "key": "json"}}
+        self.hub.apply({**PROVIDER.new("azure", self.namespace), "spec": where | spec})
+
+    def manifest(self, annotations=None, **spec):
+        usual = {
+            "providerRef": {"name": "azure"},
+            "reclaimPolicy": "Delete",
+            "resourceGroupName": self.name,
+            "location": LOCATION,
+            "version": "1.35.2",
+            "nodeVMSize": VM_SIZE,
+            "dnsNamePrefix": "seeded",
+        }
+        return {**CLUSTER.new(self.name, self.namespace, annotations=annotations or {}), "spec": usual | spec}
+
+    def create(self, annotations=None, **spec):
+        return self.hub.create(self.manifest(annotations, **spec))
+
+    def create_with_status(self, status, annotations=None, **spec):
+        """As Crossplane leaves an object, or a tenant forges one. It is suspended until `resume`."""
+        manifest = self.manifest({**(annotations or {}), "perdure.dev/suspended": "setting up"}, **spec)
+        manifest["metadata"]["finalizers"] = [FINALIZER]
+        made = self.hub.create(manifest)
+        self.hub.patch_status("AKSCluster", self.name, self.namespace, status=status)
+        return made
+
+    def resume(self):
+        self.annotate(suspended=None)
+
+    def edit(self, **spec):
+        self.hub.patch("AKSCluster", self.name, self.namespace, body={"spec": spec})
+
+    def annotate(self, **values):
+        named = {f"perdure.dev/{key.replace('_', '-')}": value for key, value in values.items()}
+        self.hub.annotate("AKSCluster", self.name, self.namespace, values=named)
+
+    def delete(self):
+        self.hub.delete("AKSCluster", self.name, self.namespace)
+
+    def get(self):
+        return self.hub.find("AKSCluster", self.name, self.namespace)
+
+    def status(self):
+        return self.get().get("status", {})
+
+    def condition(self, kind):
+        return condition(self.get(), kind)
+
+    def secret(self, name=None):
+        return self.hub.secret_data(name or self.name, self.namespace)
+
+    def events(self):
+        return self.hub.events("AKSCluster", self.name, self.namespace)
+
+    def reasons(self):
+        return {event["reason"] for event in self.events()}
+
+    def says(self, kind, reason):
+        """Wait until that condition is true for that reason, about the present spec, and give its message."""
+
+        def said():
+            obj = self.get()
+            found = condition(obj, kind)
+            expected = ("True", reason, obj["metadata"]["generation"])
+            assert (found["status"], found["reason"], found["observedGeneration"]) == expected, obj["status"]
+            assert kind != "Ready" or len(obj["status"]["conditions"]) == 1, obj["status"]
+            return found["message"]
+
+        return self.until(said)
+
+    def ready(self, reason="Available"):
+        return self.says("Ready", reason)
+
+    def stalled(self, reason):
+        return self.says("Stalled", reason)
+
+    def working(self, reason):
+        return self.says("Reconciling", reason)
+
+    def until(self, check):
+        return eventually(check, interval=0.1)
+
+    def gone(self):
+        self.until(lambda: self.get() is None)
+
+    # Temporal
+
+    def idle(self):
+        self.until(lambda: self.temporal.status(self.id) == "COMPLETED")
+
+    def wake(self):
+        """As a resync does."""
+        try:
+            self.temporal.start("AKSCluster", self.id, {"namespace": self.namespace, "name": self.name})
+        except WorkflowAlreadyStartedError:
+            with suppress(RPCError):
+                return self.temporal.signal(self.id)
+            self.wake()
+
+    def resync(self):
+        self.idle()
+        self.wake()
+        return self.temporal.result(self.id)
+
+    # Azure
+
+    def pace(self, **seconds):
+        self.azure.add(Timing(about=self.name, **seconds))
+
+    def fault(self, action, method=None, path=None, **more):
+        return self.azure.add(Fault(action=action, method=method, path=path, about=self.name, **more))
+
+    def finish(self):
+        self.until(lambda: self.azure.finish(self.name))
+
+    def cluster(self):
+        return self.azure.cluster(self.name, self.name)
+
+    def pool(self):
+        return self.cluster()["properties"]["agentPoolProfiles"][0]
+
+    def calls(self, method=None, path=None, since=0):
+        match = {key: value for key, value in {"method": method, "path": path}.items() if value}
+        return self.azure.requests(about=self.name, since=since, **match)
+
+    def mark(self):
+        """The number of the last call so far."""
+        return max((call.number for call in self.calls()), default=0)
+
+    def writes(self, since=0):
+        return [
+            (call.method, call.path.rpartition("/")[2]) for call in self.calls(since=since) if call.writes
+        ]
+
+    def application(self):
+        (found,) = self._named(self.azure.state()["applications"])
+        return found
+
+    def passwords(self):
+        return [each["keyId"] for each in self.application()["passwordCredentials"]]
+
+    def inventory(self):
+        state = self.azure.state()
+        applications = self._named(state["applications"])
+        return {
+            "applications": len(applications),
+            "principals": len(self._named(state["servicePrincipals"])),
+            "passwords": sum(len(each["passwordCredentials"]) for each in applications),
+            "roles": sum(self.name in each["id"] for each in state["roleAssignments"]),
+            "clusters": sum(self.name in each["id"] for each in state["managedClusters"]),
+            "deleted": len(self._named(state["deletedItems"])),
+        }
+
+    def password_is_sound(self):
+        """The application has one password: the one that the cluster uses and the Secret holds."""
+        stored = self.secret(self.password_secret)["keyId"].decode()
+        assert self.passwords() == [stored] == [self.cluster()["passwordKeyId"]]
+        return stored
+
+    def _named(self, objects):
+        return [each for each in objects if each["displayName"].startswith(self.name)]

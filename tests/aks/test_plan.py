@@ -1,0 +1,351 @@
+"""The planner's rules, and the parsers that feed it."""
+
+import base64
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from resources.aks import kubeconfig, names, passwords
+from resources.aks.facts import Facts, SecretState, Stored
+from resources.aks.memo import Memo, Started
+from resources.aks.models import CLUSTER, ClusterSpec
+from resources.aks.ownership import Owner
+from resources.aks.plan import plan
+from resources.aks.record import RECORD, Published, Record
+from resources.aks.settings import AKSSettings
+from resources.aks.status import ClusterShape
+from resources.azure.models import Application, Cluster, Password, Pool, Principal
+from resources.errors import Invalid, Passing
+from resources.plan import Done, State, Wait
+from resources.settings import Config
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+OWNER = Owner("team", "web", "uid-1")
+SETTINGS = AKSSettings()
+SUBNET = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/v/subnets/n"
+SPEC = {
+    "providerRef": {"name": "azure"},
+    "resourceGroupName": "group",
+    "location": "West US 2",
+    "version": "1.36",
+    "nodeVMSize": "Standard_D4s_v5",
+    "dnsNamePrefix": "web",
+}
+quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+
+
+def password(key, replaces="", *, days=300, name=None):
+    name = passwords.display_name(replaces) if name is None else name
+    return Password(key_id=key, display_name=name, expires=NOW + timedelta(days=days))
+
+
+def converged(*, spec=None, cluster=None, pool=None, record=None, listed=None, annotations=None, **changes):
+    """The facts of a cluster that is as its spec says, but for what is given."""
+    spec = ClusterSpec.model_validate(SPEC | (spec or {}))
+    published = Published(name="web", digest="intact", at=NOW)
+    stored = Record(owner="team/web", key=OWNER.key, subscription="s", group="group", name="web").but(
+        **{"stage": "Ready", "application": "a", "principal": "p", "published": published, **(record or {})}
+    )
+    obj = CLUSTER.new("web", "team", uid="uid-1", generation=1)
+    obj["metadata"]["annotations"] = {**stored.annotation(), **(annotations or {})}
+    nodes = Pool(name="agentpool", count=spec.nodes, vm_size=spec.node_vm_size.lower(), mode="System")
+    found = Cluster(
+        id="/id",
+        name="web",
+        location="westus2",
+        tags={**OWNER.tags, "perdure-password": "k1"},
+        state="Succeeded",
+        current_version="1.36.2",
+        dns_prefix="web",
+        rbac=not spec.disable_rbac,
+        client_id="client",
+        pools=(nodes.model_copy(update=pool),),
+    )
+    facts = Facts(
+        obj,
+        spec,
+        stored,
+        NOW,
+        SETTINGS,
+        cluster=found.model_copy(update=cluster),
+        application=Application(id="a", app_id="client", passwords=tuple(listed or [password("k1")])),
+        principal=Principal(id="p", app_id="client"),
+        password_secret=SecretState("web-service-principal", True, True, True),
+        stored=Stored("k1"),
+        connection_secret=SecretState("web", True, True, True, "intact"),
+    )
+    return replace(facts, **changes)
+
+
+def terminating(facts):
+    facts.obj["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z"
+    return facts
+
+
+def steps(facts):
+    return [step.name for step in plan(facts).steps if step.name != "Remember"]
+
+
+@quick
+@given(
+    count=st.none() | st.integers(1, 100),
+    no_rbac=st.none() | st.booleans(),
+    version=st.sampled_from(["1.36", "1.36.2"]),
+    rotation=st.sampled_from([None, "Automatic", "Manual"]),
+    days=st.integers(31, 2000),
+    others=st.lists(st.text(max_size=12).filter(lambda name: not name.startswith("perdure")), max_size=3),
+    tags=st.dictionaries(st.text("abc", min_size=1), st.text(max_size=5), max_size=3),
+    adopted=st.booleans(),
+)
+def test_a_converged_cluster_plans_nothing_and_its_status_is_not_rewritten(
+    count, no_rbac, version, rotation, days, others, tags, adopted
+):
+    facts = converged(
+        spec={"nodeCount": count, "disableRBAC": no_rbac, "version": version, "passwordRotation": rotation},
+        cluster={"tags": {**tags, **OWNER.tags, "Perdure-Password": "k1"}},
+        record={"adopted": adopted},
+        listed=[password("k1", days=days), *(password(f"x{n}", name=name) for n, name in enumerate(others))],
+    )
+    planned = plan(facts)
+    assert not planned.changes and isinstance(planned.then, Done)
+    report = planned.then.report
+    assert (report.state, report.events) == (State.READY, [])
+    shown = {**facts.obj, **ClusterShape().patch(facts.obj, report, NOW)}
+    assert ClusterShape().patch(shown, report, NOW + timedelta(hours=1)) == {}
+
+
+KEYS = st.sampled_from(["k0", "k1", "k2", "k3"])
+
+
+@quick
+@given(
+    lineage=st.dictionaries(KEYS, st.just("") | KEYS, min_size=1),
+    stored=st.none() | st.builds(Stored, KEYS, replaces=st.just("") | KEYS),
+    state=st.sampled_from(["Succeeded", "Failed", "Updating"]),
+)
+def test_no_secret_however_stale_gets_a_password_removed_that_may_be_in_use(lineage, stored, state):
+    listed = [password(key, replaces) for key, replaces in lineage.items()] + [password("x", name="theirs")]
+    planned = plan(converged(listed=listed, stored=stored, cluster={"state": state}))
+    removed = {step.args["key"] for step in planned.steps if step.name == "RemovePassword"}
+    may_be_in_use = {"k1", "x", *(key for key, replaces in lineage.items() if replaces == "k1")}
+    assert not removed & may_be_in_use
+
+
+@quick
+@given(
+    tags=st.sampled_from([{}, Owner("other", "web", "uid-1").tags, Owner("team", "api", "uid-1").tags]),
+    stage=st.sampled_from(["Planned", "Requested", "Ready"]),
+    flags=st.fixed_dictionaries({"adopted": st.booleans(), "held": st.booleans()}),
+    asked=st.sets(st.sampled_from(["adopt", "approve-changes", "recreate", "rotate-password"])),
+    deleting=st.booleans(),
+)
+def test_nothing_written_on_the_object_gets_somebody_elses_cluster_touched(
+    tags, stage, flags, asked, deleting
+):
+    facts = converged(
+        cluster={"tags": tags},
+        record={"stage": stage, **flags},
+        annotations={f"perdure.dev/{each}": "true" for each in asked},
+        application=None,
+        principal=None,
+    )
+    assert not plan(terminating(facts) if deleting else facts).changes
+
+
+@pytest.mark.parametrize(
+    "state", ["Creating", "Failed", "Canceled", "CreatingAgentPool: 0/1 nodes completed"]
+)
+def test_only_succeeded_is_ready(state):
+    planned = plan(converged(cluster={"state": state}, record={"stage": "Requested", "published": None}))
+    assert isinstance(planned.then, Wait) and planned.then.report.state is not State.READY
+    assert "WriteConnection" not in [step.name for step in planned.steps]
+
+
+def test_an_operation_that_keeps_failing_is_repeated_ever_more_slowly_but_at_once_after_an_edit():
+    facts, pauses = converged(cluster={"state": "Failed"}), []
+    for _ in range(7):
+        planned = plan(facts)
+        pauses.append(planned.then.seconds)
+        waiting = replace(facts, memo=Memo.model_validate(planned.notes))
+        later = replace(waiting, now=facts.now + timedelta(seconds=pauses[-1]))
+        assert steps(later) == ["RepairCluster"]
+        started = Started(verb="repair", at=later.now)
+        facts = replace(later, memo=later.memo.model_copy(update={"operation": started}))
+    assert pauses == [60, 120, 240, 480, 960, 1800, 1800]
+    waiting.obj["metadata"]["generation"] = 2
+    assert steps(waiting) == ["RepairCluster"]
+
+
+def test_an_autoscaled_pool_is_left_to_the_autoscaler():
+    assert steps(converged(pool={"count": 9})) == ["ScaleCluster"]
+    assert steps(converged(pool={"count": 9, "autoscaled": True})) == []
+
+
+def test_only_scaling_down_is_disruptive():
+    assert plan(converged(pool={"count": 9})).steps[0].disruptive
+    assert not plan(converged(spec={"nodeCount": 9}, pool={"count": 1})).steps[0].disruptive
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"resourceGroupName": "other"},
+        {"location": "eastus"},
+        {"dnsNamePrefix": "other"},
+        {"nodeVMSize": "Standard_D8s_v5"},
+        {"disableRBAC": True},
+        {"vnetSubnetID": SUBNET},
+        {"identity": "ManagedIdentity"},
+    ],
+    ids=lambda edit: next(iter(edit)),
+)
+def test_an_edit_to_a_fixed_field_is_named_and_not_acted_on(edit):
+    planned = plan(replace(converged(), spec=ClusterSpec.model_validate(SPEC | edit)))
+    assert not planned.steps and planned.then.report.state is State.INVALID
+    assert f"spec.{next(iter(edit))} is" in planned.then.report.message
+
+
+def test_adoption_never_rotates_a_password_that_is_due_until_approved():
+    due = {"record": {"adopted": True, "held": True}, "listed": [password("k1", days=3)]}
+    assert plan(converged(**due)).then.report.reason == "AwaitingApproval"
+    assert steps(converged(**due)) == []
+    assert steps(converged(**due, annotations={"perdure.dev/approve-changes": "true"})) == ["IssuePassword"]
+
+
+def test_the_spec_overrides_the_operators_choice_of_automatic_rotation():
+    due = {"listed": [password("k1", days=3)], "settings": AKSSettings(automatic_rotation=False)}
+    assert steps(converged(**due)) == []
+    assert steps(converged(**due, spec={"passwordRotation": "Automatic"})) == ["IssuePassword"]
+
+
+def test_a_new_password_missing_from_one_read_is_not_issued_again():
+    creating = {"record": {"stage": "Planned"}, "listed": [password("k0", name="theirs")]}
+    young = replace(converged(**creating, stored=Stored("k1", issued=NOW)), cluster=None)
+    assert steps(young) == [] and plan(young).then.report.reason == "WaitingForPassword"
+    assert steps(replace(young, now=NOW + timedelta(hours=1))) == ["IssuePassword"]
+
+
+def test_the_kubeconfig_is_fetched_again_once_a_day():
+    assert steps(converged(now=NOW + timedelta(hours=23))) == []
+    assert steps(converged(now=NOW + timedelta(hours=25))) == ["WriteConnection"]
+
+
+@pytest.mark.parametrize("state", ["Succeeded", "Creating", "Failed", "Deleting"])
+def test_the_identity_outlives_the_cluster(state):
+    facts = terminating(converged(cluster={"state": state}))
+    assert steps(facts) == ([] if state == "Deleting" else ["DeleteCluster"])
+    assert steps(replace(facts, cluster=None)) == ["DeletePrincipal", "DeleteApplication"]
+
+
+def test_deletion_does_not_trust_the_absence_of_an_application_made_moments_ago():
+    facts = terminating(converged(record={"registered": NOW}, application=None, principal=None))
+    assert isinstance(plan(replace(facts, cluster=None)).then, Wait)
+    assert (
+        plan(replace(facts, cluster=None, now=NOW + timedelta(minutes=3))).then.report.state is State.DELETED
+    )
+
+
+def test_an_identity_stays_with_a_cluster_whose_tags_were_removed():
+    planned = plan(terminating(converged(cluster={"tags": {}})))
+    assert not planned.steps and planned.then.report.reason == "Retained"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("foo", "foo"),
+        ("aks-ca60851e-168b-4cee-b3e3-3cc4bb031103", "aks-ca60851e-168b-4cee-b3e3-3cc"),
+        ("aks-ca60851e-168b-4cee-b3e3-3c--", "aks-ca60851e-168b-4cee-b3e3-3c"),
+        ("aks-ca60851e-168b-4cee-b3e3-3--x", "aks-ca60851e-168b-4cee-b3e3-3"),
+        ("web.example.com", "web-example-com"),
+    ],
+)
+def test_crossplanes_cluster_name_is_kept_wherever_it_is_valid(name, expected):
+    assert names.cluster_name(name) == expected
+
+
+@quick
+@given(st.from_regex(r"[a-z0-9]([-.a-z0-9]{0,250}[a-z0-9])?", fullmatch=True), st.integers(1, 90))
+def test_every_kubernetes_name_gives_names_that_azure_accepts(name, group_length):
+    cluster, group = names.cluster_name(name), "g" * group_length
+    assert names.is_cluster_name(cluster) and len(names.application_name(name)) <= 120
+    assert (
+        len(names.node_resource_group(group, cluster, "West US 2") or f"MC_{group}_{cluster}_westus2") <= 80
+    )
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"providerRef": {}},
+        {"resourceGroupName": "a/../b"},
+        {"location": ""},
+        {"version": "v1.36"},
+        {"nodeVMSize": "big one"},
+        {"dnsNamePrefix": "web-"},
+        {"vnetSubnetID": SUBNET.partition("/providers")[0]},
+        {"connectionSecretRef": {"name": "Web"}},
+        {"connectionSecretRef": {"name": "web-service-principal"}},
+    ],
+    ids=str,
+)
+def test_a_bad_value_is_refused_by_the_name_of_its_field(wrong):
+    (problem,) = names.problems("web", ClusterSpec.model_validate(SPEC | wrong))
+    assert problem.startswith(f"spec.{next(iter(wrong))}")
+
+
+def test_a_copied_manifest_does_not_inherit_the_record():
+    obj = converged().obj
+    assert Record.of(obj) and not Record.of({"metadata": {**obj["metadata"], "name": "copy"}})
+
+
+def test_a_lifetime_shorter_than_the_notice_is_refused():
+    with pytest.raises(Invalid, match="must be shorter than PERDURE_AKS_PASSWORD_LIFETIME"):
+        Config({"PERDURE_AKS_PASSWORD_LIFETIME": "7d"}).section(AKSSettings)
+
+
+def test_adoptable_binds_clusters_to_namespaces():
+    bound = AKSSettings(adoptable="team-*=Legacy,ops=shared/web-*")
+    assert bound.may_adopt("team-a", "legacy", "any") and bound.may_adopt("ops", "shared", "web-1")
+    assert not bound.may_adopt("ops", "shared", "db") and not bound.may_adopt("team-a", "shared", "web-1")
+
+
+def admin_file():
+    encoded = base64.b64encode(b"PEM").decode()
+    return {
+        "current-context": "names no context",
+        "contexts": [{"name": "web", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [
+            {"name": "c", "cluster": {"server": "https://h:443", "certificate-authority-data": encoded}}
+        ],
+        "users": [{"name": "u", "user": {"client-certificate-data": encoded, "client-key-data": encoded}}],
+    }
+
+
+def test_the_kubeconfigs_context_is_found_by_the_clusters_name():
+    raw = yaml.safe_dump(admin_file()).encode()
+    pems = dict.fromkeys(("clusterCA", "clientCert", "clientKey"), b"PEM")
+    assert kubeconfig.connection_data(raw, "web") == {"endpoint": b"https://h:443", **pems, "kubeconfig": raw}
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=6),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["name", "context", "cluster", "user"]), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+@quick
+@given(st.sampled_from(["contexts", "clusters", "users"]), JSON, st.binary(max_size=40))
+def test_a_damaged_kubeconfig_or_record_is_never_a_crash(part, junk, noise):
+    for raw in (yaml.safe_dump({**admin_file(), part: junk}).encode(), noise):
+        with pytest.raises(Passing, match="Azure's kubeconfig for cluster web"):
+            kubeconfig.connection_data(raw, "web")
+        assert Record.of(CLUSTER.new("web", "team", annotations={RECORD: raw.decode("latin-1")})) is None
