@@ -12,6 +12,12 @@ MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
 MAX_NODES = 200_000  # Counted with every alias expanded.
 
+_SLIPS = {
+    "```": "remove the Markdown code fence",
+    "\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the no-break space with a plain one",
+}
+
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -86,7 +92,7 @@ def load_yaml_all(raw: bytes, what: str) -> list[Any]:
     try:
         return [each for each in yaml.load_all(text, _TextDates) if each is not None]
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
-        problem = _yaml_problem(error)
+        problem = _yaml_problem(error, text)
     raise _refuse(what, problem)
 
 
@@ -124,13 +130,15 @@ def check_yaml(text: str, what: str) -> None:
             if total > MAX_NODES:
                 raise _refuse(what, f"expands to more than {MAX_NODES:,} values: remove its YAML aliases")
     except (yaml.YAMLError, ValueError) as error:
-        problem = _yaml_problem(error)
+        problem = _yaml_problem(error, text)
     else:
         return
     raise _refuse(what, problem)
 
 
-def _yaml_problem(error: Exception) -> str:
-    mark = getattr(error, "problem_mark", None)
-    where = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
-    return f"is not valid YAML{where}: correct it"
+def _yaml_problem(error: Exception, text: str) -> str:
+    if not (mark := getattr(error, "problem_mark", None)):
+        return "is not valid YAML: correct it"
+    near = "\n".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1])
+    remedy = next((each for slip, each in _SLIPS.items() if slip in near), "correct it")
+    return f"is not valid YAML (line {mark.line + 1}, column {mark.column + 1}): {remedy}"

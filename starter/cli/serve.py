@@ -18,10 +18,7 @@ app = typer.Typer()
 def sections() -> list[type[Section]]:
     found: list[type[Section]] = [Settings]
     for name in registry.NAMES:
-        try:
-            found += registry.system(name).sections
-        except Exception:  # WHILE-BUILDING
-            continue
+        found += registry.system(name).sections
     return list(dict.fromkeys(found))
 
 

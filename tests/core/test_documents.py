@@ -43,6 +43,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (b"a" * (MAX_BYTES + 1), "larger than"),
         ("name: café".encode("cp1252"), "not UTF-8"),
         (b"a: 1\npassword: hunter2: x", "line 2"),
+        (b"a:\n\tb: 1", "not tabs"),
+        (b"```yaml\na: 1\n```", "code fence"),
         (b"a: 1\n---\nb: 2", "2 YAML documents"),
         (b"a: !!python/name:os.system hunter2", "not valid YAML"),
     ],
