@@ -146,7 +146,8 @@ class Clusters:
             kubeconfig = reply.kubeconfigs[0].value
             if not isinstance(kubeconfig, bytes | bytearray):
                 raise TypeError("the kubeconfig is not base64")
-        protect(bytes(kubeconfig), *_KUBECONFIG_SECRET.findall(bytes(kubeconfig)))
+        # Not the whole file: it holds the cluster's name, which would then be redacted from every message.
+        protect(*_KUBECONFIG_SECRET.findall(bytes(kubeconfig)))
         return bytes(kubeconfig)
 
     async def upgrades(self, group: str, name: str) -> tuple[str, ...]:

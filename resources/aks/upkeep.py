@@ -210,8 +210,9 @@ def _settled(facts: Facts, cluster: Cluster) -> Plan:
     reason, message, events = "Available", f"Kubernetes {_running(cluster)} is running in Azure.", []
     if passwords.is_expiring(facts):
         reason = "PasswordExpiring"
-        message += f" Its password expires at {fields['passwordExpires']}: run `perdure rotate` before then."
-        events.append(Event(reason=reason, message=message, warning=True))
+        notice = f"Its password expires at {fields['passwordExpires']}: run `perdure rotate` before then."
+        message += f" {notice}"
+        events.append(Event(reason=reason, message=notice, warning=True))
     elif password and (facts.stored is None or facts.stored.key != in_use):
         # Azure has its own copy, so this is no reason to reimage every node unasked.
         reason = "PasswordNotStored"

@@ -16,7 +16,7 @@ from tests.harness import consistently, marker, unique
 HISTORIES = "tests/aks/histories"
 
 
-def test_a_cluster_is_created_and_deleted_without_a_trace(rig, operators):
+def test_a_cluster_is_created_and_deleted_without_a_trace(rig, operator, operators):
     rig.pace(application=0.3, principal=0.8, password=0.5, create=600, delete=600)
     applied = rig.create(location="West US 2", nodeCount=2, vnetSubnetID=rig.subnet)
 
@@ -52,6 +52,7 @@ def test_a_cluster_is_created_and_deleted_without_a_trace(rig, operators):
     assert secret["clientKey"] == base64.b64decode(user["client-key-data"])
     assert not [event for event in rig.events() if event["type"] == "Warning"]
     rig.idle()
+    assert f"credentials to Secret {rig.name}" in operator.log()
     first = rig.until(lambda: rig.temporal.runs(rig.id))[0]
     rig.temporal.record(rig.id, f"{HISTORIES}/created.json", first.run_id)
     steps = dict(rig.temporal.activities(rig.id))
