@@ -125,3 +125,16 @@ def test_copies_that_the_backup_lacks_go_only_when_someone_says_so(peering):
     peering.edit_secret(annotations={"perdure.dev/restored": None})
 
     soon(lambda: not peering.copy("newer"))
+
+
+def test_the_cli_abandons_a_peer_that_no_worker_handles(operator, peering):
+    peering.start().replicate("shop")
+    peering.edit_secret(annotations={"perdure.dev/suspended": "drill"})
+    peering.ended()
+    peering.delete("shop")
+    peering.delete_secret()
+
+    said = operator.cli("abandon", "reflector", peering.peer, "--yes")
+
+    assert peering.there in said.stdout + said.stderr
+    assert not peering.secret() and not peering.local("shop") and peering.copy("shop")
