@@ -188,11 +188,13 @@ def _deletion(facts: Facts) -> Plan:
     steps = _former_domains(facts)
     if domain:
         others = owners_without(zone, domain)
-        # Zones that are deleted together must not each leave the domain to the other.
+        # Zones that are deleted together must not each leave the domain to the other, but one that Machines
+        # hold back still needs it, and may never have become an owner.
+        in_use = {dig(each, "spec", "failureDomain") for each in facts.machines if not is_deleting(each)}
         named_by_another = any(
             dig(each, "spec", "failureDomain") == name_of(domain) and name_of(each) != name_of(zone)
             for each in facts.zones
-            if not is_deleting(each)
+            if not is_deleting(each) or name_of(each) in in_use
         )
         if not (others or named_by_another or is_deleting(domain)):
             delete = DeleteFailureDomain(

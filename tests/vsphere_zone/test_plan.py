@@ -78,6 +78,18 @@ def test_deletion_removes_a_domain_only_when_nothing_else_needs_it(owners, named
         assert steps == ["DisownFailureDomain"] * (MINE in owners or BEFORE_RESTORE in owners)
 
 
+def test_a_domain_stays_for_a_terminating_zone_that_machines_hold_back_although_it_is_no_owner():
+    facts = facts_with(deletionTimestamp="then")
+    other = zone_manifest("other", "vcenter", "domain", deletionTimestamp="then")
+
+    def steps(**metadata):
+        machine = {**MACHINE.new("m", "ns", **metadata), "spec": {"failureDomain": "other"}}
+        return names(replace(facts, zones=[facts.zone, other], machines=[machine]))
+
+    assert steps() == ["DisownFailureDomain"]
+    assert steps(deletionTimestamp="then") == ["DeleteFailureDomain"]
+
+
 @seeded
 @given(reports, reports, st.booleans())
 def test_a_report_is_written_once_and_ready_never_contradicts_its_condition(earlier, report, deleting):
