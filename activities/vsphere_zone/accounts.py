@@ -63,20 +63,14 @@ class Accounts:
 
     async def first_working(self, server: str, work: Work[object]) -> tuple[Account, list[str]]:
         """The first account that can do `work`, and why some before it could not."""
-        listed = [
-            each
-            for namespace in self._core.namespaces or [None]
-            for each in await self._kube.items(CLUSTER, namespace)
-        ]
-        clusters = clusters_on(server, listed)
-        pin = next(filter(None, (dig(each, "spec", "thumbprint") for each in clusters)), "")
+        clusters = await self._clusters_on(server)
         candidates: list[tuple[str, Callable[[], Awaitable[Account]]]] = [
             (CLUSTER.title_of(each), partial(self._account_of, each))
             for each in clusters
             if dig(each, "spec", "identityRef")
         ]
         problems: list[str] = []
-        candidates.append((OWN_ACCOUNT, partial(_own_account, pin)))
+        candidates.append((OWN_ACCOUNT, partial(self._own_account, clusters)))
         for title, resolve in candidates:
             try:
                 account = await resolve()
@@ -98,15 +92,28 @@ class Accounts:
             raise Outdated(fault.message) from None
         return await self._vcenters.use(login, work)
 
-    async def is_current(self, account: Account) -> bool:
-        """Whether the VSphereCluster that supplied this account still would."""
-        if account.cluster is None:
-            return True
-        namespace, name = account.cluster
+    async def is_current(self, server: str, account: Account) -> bool:
+        """Whether what supplied this account and its thumbprint still would."""
         try:
+            if account.cluster is None:
+                return account == await self._own_account(await self._clusters_on(server))
+            namespace, name = account.cluster
             return account == await self._account_of(await self._read(CLUSTER, name, namespace))
         except _ACCOUNT_FAULTS:
             return False
+
+    async def _clusters_on(self, server: str) -> list[Obj]:
+        listed = [
+            each
+            for namespace in self._core.namespaces or [None]
+            for each in await self._kube.items(CLUSTER, namespace)
+        ]
+        return clusters_on(server, listed)
+
+    async def _own_account(self, clusters: list[Obj]) -> Account:
+        pin = next(filter(None, (dig(each, "spec", "thumbprint") for each in clusters)), "")
+        version = await asyncio.to_thread(_modified, self._settings.credentials_file)
+        return Account(source=OWN_ACCOUNT, thumbprint=str(pin), version=version)
 
     async def _account_of(self, cluster: Obj) -> Account:
         kind, name = (str(dig(cluster, "spec", "identityRef", key) or "") for key in ("kind", "name"))
@@ -147,8 +154,11 @@ class Accounts:
         return found
 
 
-async def _own_account(thumbprint: str) -> Account:
-    return Account(source=OWN_ACCOUNT, thumbprint=str(thumbprint))
+def _modified(path: str) -> str:
+    try:
+        return str(Path(path).stat().st_mtime_ns)
+    except OSError:
+        return ""  # Reading it says why.
 
 
 def _read_file(path: str) -> Credentials:

@@ -32,7 +32,7 @@ class ZoneDriver(Driver[Facts]):
         findings = Findings.model_validate(subject.notes)
         # The signal for a credential that changed during the checks is spent on this very pass.
         used = findings.account if findings.checked_at and not subject.dry_run else None
-        if used and not await self.accounts.is_current(used):
+        if used and not await self.accounts.is_current(str(dig(zone, "spec", "server")), used):
             findings = Findings()
         return Facts(
             zone=zone,

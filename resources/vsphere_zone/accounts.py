@@ -25,7 +25,7 @@ class Account(Model):
     # Each is (namespace, name); Perdure's own account has neither.
     cluster: tuple[str, str] | None = None
     secret: tuple[str, str] | None = None
-    version: str = ""  # The Secret's.
+    version: str = ""  # The Secret's, or when Perdure's own file was last changed.
 
 
 @dataclass(frozen=True)

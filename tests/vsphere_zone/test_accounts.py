@@ -4,7 +4,11 @@ import json
 
 import pytest
 
+from activities.vsphere_zone.accounts import Accounts
+from clients.kube import Kube, hub_connection
+from clients.vsphere.session import Session
 from devstack.systems.vsphere_zone_admin import USERNAME
+from resources.settings import Config
 from resources.vsphere_zone.models import CLUSTER, IDENTITY
 from tests.harness import eventually, marker, unique
 from tests.vsphere_zone.gateway import Gateway
@@ -174,6 +178,27 @@ def test_perdures_own_account_takes_a_clusters_thumbprint_unless_the_operator_gi
     scene.failing(scene.zone(server=listed["tenant"].address), UNREACHABLE, "its thumbprint is")
     scene.ready(scene.zone(server=listed["pinned"].address))
     assert listed["tenant"].requests == []
+
+
+@pytest.mark.parametrize("changed", ["thumbprint", "file"])
+async def test_a_change_to_perdures_own_account_during_the_checks_is_noticed(
+    scene, stack, gateway, tmp_path, changed
+):
+    file = tmp_path / "credentials.yaml"
+    file.write_text(json.dumps({"username": USERNAME, "password": scene.password}))
+    settings = {"PERDURE_VSPHERE_CREDENTIALS_FILE": str(file), "PERDURE_VSPHERE_SERVERS": gateway.address}
+    async with Kube(await hub_connection(stack.env["KUBECONFIG"])) as kube:
+        accounts = Accounts(kube, Config({**stack.env, **settings}))
+        try:
+            used, _ = await accounts.first_working(gateway.address, Session.check)
+            assert await accounts.is_current(gateway.address, used)
+            if changed == "file":
+                file.write_text(json.dumps({"username": USERNAME, "password": marker()}))
+            else:
+                scene.cluster(thumbprint=WRONG_THUMBPRINT)
+            assert not await accounts.is_current(gateway.address, used)
+        finally:
+            await accounts.close()
 
 
 def test_plain_http_and_a_password_in_the_server_are_refused(scene, gateway):
