@@ -3,11 +3,12 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from resources.crds import structural
+from resources.crds import Crd, structural
 from resources.documents import MAX_BYTES, decode_text, load_json, load_yaml_all
 from resources.errors import Invalid
 from resources.objects import LAST_APPLIED, Kind, Obj, dig
@@ -15,6 +16,7 @@ from resources.schema import Schema, parse
 from resources.system import System
 from starter.cli.output import say
 
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _NOT_SPACE = re.compile(r"\S")
 _MAX_SENT = 256 << 10  # Temporal stores the objects with each pass of each plan.
 
@@ -37,6 +39,10 @@ def read(paths: list[str], systems: list[System], namespace: str, *, explicit: b
                 "InvalidManifest", f"{where} is not a Kubernetes object: it needs apiVersion and kind"
             )
         crd = crds.get((document["apiVersion"].rpartition("/")[0], document["kind"]))
+        if crd is None and (meant := _meant(document["kind"], crds.values())):
+            raise Invalid(
+                "InvalidManifest", f"{where}: write apiVersion: {meant.api_version} and kind: {meant.kind}"
+            )
         if crd is None:
             name = dig(document, "metadata", "name")
             say(f"{document['kind']} {name} is not sent: the live one is used.")
@@ -58,6 +64,14 @@ def read(paths: list[str], systems: list[System], namespace: str, *, explicit: b
     return list(kept.values())
 
 
+def _meant(word: str, crds: Iterable[Crd]) -> Kind | None:
+    """The kind that `word` misspells. Skipping its object as another project's would give a wrong plan."""
+    letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", word)).lower()
+    return next(
+        (crd.kind for crd in crds if crd.kind.kind != word and crd.kind.kind.lower() == letters), None
+    )
+
+
 def _unknown_fields(value: Any, schema: Obj, path: str) -> Iterator[str]:
     """A misspelt field would otherwise give a plan of no changes."""
     if isinstance(value, list):
@@ -73,7 +87,14 @@ def _unknown_fields(value: Any, schema: Obj, path: str) -> Iterator[str]:
 
 def _sendable(kind: Kind, document: Obj, where: str, namespace: str, explicit: bool) -> Obj:
     """Status is left out because `kubectl apply` ignores it, and because a Spark's holds its payload."""
-    metadata = parse(_Metadata, document.get("metadata") or {}, where, at="metadata")
+    given = document.get("metadata") or {}
+    if isinstance(given, dict):
+        given = {key: value for key, value in given.items() if value is not None}
+    metadata = parse(_Metadata, given, where, at="metadata")
+    if not _NAME.fullmatch(metadata.name):
+        raise Invalid(
+            "InvalidManifest", f"{where}: metadata.name must be lower-case letters, digits, - and ."
+        )
     if kind.namespaced and explicit and metadata.namespace not in (None, namespace):
         raise Invalid("InvalidManifest", f"{where} is in the namespace {metadata.namespace}: leave out -n")
     fields = metadata.model_dump(by_alias=True, exclude_none=True, exclude={"name", "namespace"})
