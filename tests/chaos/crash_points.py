@@ -4,6 +4,7 @@ Cases mostly wait, so many objects live at once, each meeting one fault in each 
 every case whose reply is being held at that moment.
 """
 
+import functools
 import itertools
 import threading
 import time
@@ -16,8 +17,8 @@ from tests.chaos.traffic import FAULTS, Trap
 from tests.chaos.verdict import Verdict
 
 CLEAN = "with no fault"
-PATIENCE = 240  # Seconds for one phase to settle.
-_HOLD = 5  # Clients give up after 10 s, and a reply that nobody awaits would make the kill an ordinary one.
+PATIENCE = 240  # Seconds for a phase to settle, from the last kill.
+_HOLD = 7  # Clients give up after 10 s, and a reply that nobody awaits would make the kill an ordinary one.
 _QUIET = 2  # How long a run that never ends must have written nothing, to count as at rest.
 _ROUNDS = 6
 
@@ -76,7 +77,7 @@ class _FirstContact:
 class _Runner:
     def __init__(self, rig, kind, verdict, patience):
         self.rig, self.kind, self.verdict, self.patience = rig, kind, verdict, patience
-        self._active = set()
+        self._due = set()  # The traps of the phases that are under way.
         self._killing = threading.Lock()
 
     def record(self):
@@ -118,26 +119,37 @@ class _Runner:
         return life
 
     def _live_all(self, lives):
-        with ThreadPoolExecutor(self.kind.at_once) as pool:
-            living = [pool.submit(self._live, life) for life in lives]
-            while wait(living, timeout=0.2).not_done:
-                self._kill_if_due()
-        for each in living:
-            each.result()
+        """Lives that await a kill start each phase together, so that few kills serve them all."""
+        phases, at_once = self.kind.phases(), self.kind.at_once
+        in_step = any(trap.fault == "kill" for life in lives for trap in life.traps)
+        with ThreadPoolExecutor(len(lives) if in_step else at_once) as pool:
+
+            def each_life(work):
+                working = [pool.submit(work, life) for life in lives]
+                while wait(working, timeout=0.2).not_done:
+                    self._kill_if_due()
+                for each in working:
+                    each.result()
+
+            try:
+                each_life(self.kind.set_up)
+                for some in [[phase] for phase in phases] if in_step else [phases]:
+                    each_life(functools.partial(self._live, some))
+                each_life(self.kind.audit)
+            finally:
+                for life in lives:
+                    life.discard()
         self.verdict.violations += [violation for life in lives for violation in life.violations]
 
-    def _live(self, life):
-        life.set_up()
-        self._active.add(life)
-        try:
-            for phase in filter(life.needs, life.phases()):
-                life.enter(phase, from_rest=True)
-                if not life.settle(self.patience, busy=self._busy(life), to_rest=True):
-                    break
-            life.audit()
-        finally:
-            self._active.discard(life)
-            life.discard()
+    def _live(self, phases, life):
+        for phase in filter(life.needs, phases):
+            if life.violations:
+                return
+            due = {trap for trap in life.traps if trap.write.phase == phase}
+            self._due |= due
+            life.enter(phase, from_rest=True)
+            life.settle(self.patience, busy=self._busy(life), to_rest=True)
+            self._due -= due
 
     def _busy(self, life):
         seen, since = None, 0
@@ -153,7 +165,10 @@ class _Runner:
 
     def _kill_if_due(self):
         held = [*self.rig.traffic.held]
-        if not held or (len(held) < len(self._active) and time.monotonic() - held[0].since < _HOLD):
+        coming = {trap for trap in {*self._due} if not trap.sprung} - {
+            trap for each in held for trap in each.traps
+        }
+        if not held or (coming and time.monotonic() - held[0].since < _HOLD):
             return
         worker = self.rig.operator.worker
         with self._killing:
@@ -163,4 +178,5 @@ class _Runner:
             worker.kill()
             self.rig.release()
             worker.start()
+            self.rig.disturbed = time.monotonic()
         self.verdict.counts["workers killed"] += 1

@@ -40,6 +40,7 @@ class Rig:
         self.traffic = Traffic(stack.hub)
         self.traffic.translate = self._translate_password
         self.vcenter_password = None
+        self.disturbed = 0  # When the worker was last killed.
         self._folder = folder
         self._stems = {}
         self._tokens = []

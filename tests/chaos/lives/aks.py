@@ -3,6 +3,7 @@
 import base64
 
 from devstack.azure import SUBSCRIPTION_ID, VM_SIZE, Caller, Timing, sdk_auth
+from devstack.azure.client import ControlError
 from devstack.kube import condition
 from tests.chaos.lives.base import Life, version_of
 from tests.chaos.verdict import Invariant
@@ -29,6 +30,7 @@ class Cluster(Life):
             azure.add(Timing(caller=self.caller.client_id, application=0, principal=0, password=0))
         azure.add_group(name)
         group = f"/subscriptions/{SUBSCRIPTION_ID}/resourceGroups/{name}"
+        self.cluster_id = f"{group}/providers/Microsoft.ContainerService/managedClusters/{name}"
         self.subnet = f"{group}/providers/Microsoft.Network/virtualNetworks/net/subnets/nodes"
         self.stranger = azure.add_application(f"{name}-crossplane-aks-app")
         azure.add_cluster(name, f"{name}-2", application=self.stranger)
@@ -83,9 +85,12 @@ class Cluster(Life):
     def check_claim(self, obj):
         # During an update Ready stays true, and then claims only that the cluster can be used.
         if condition(obj, "Ready").get("status") == "True" and not self.claims_ready(obj):
-            cluster = self.rig.azure.cluster(self.name, self.name)
-            if self.alive and (not cluster or cluster["properties"]["provisioningState"] == "Creating"):
-                self.violate(Invariant.READY_IS_TRUE, "Azure had not finished creating the cluster")
+            try:
+                state = self.rig.azure.admin("GET", self.cluster_id)["properties"]["provisioningState"]
+            except ControlError:
+                state = "absent"
+            if self.alive and state in ("absent", "Creating"):
+                self.violate(Invariant.READY_IS_TRUE, f"the cluster was {state}")
             return True
         return super().check_claim(obj)
 
@@ -122,6 +127,10 @@ class Cluster(Life):
     def bystanders(self):
         provider = self.hub.find("Provider", "azure", self.namespace)
         return {**self._azure()[1], "the Provider": version_of(provider)}
+
+    def discard(self):
+        super().discard()
+        self.rig.azure.remove_group(self.name)
 
     def _azure(self):
         """What bears this object's name in Azure: its own, and the stranger's."""

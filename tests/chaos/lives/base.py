@@ -157,8 +157,8 @@ class Life(ABC):
 
     def settle(self, patience, *, busy=lambda: False, to_rest=False):
         """Wait for the first two invariants to hold, and say whether they came to."""
-        deadline, fault = time.monotonic() + patience, None
-        while time.monotonic() < deadline:
+        began, fault = time.monotonic(), None
+        while time.monotonic() < max(began, self.rig.disturbed) + patience:
             self.stirred.clear()
             try:
                 fault = self._unsettled(to_rest)
