@@ -4,13 +4,29 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
+from temporalio.service import RPCError
 
 from clients.fence import fenced
 from resources.errors import Passing
 
 BEAT = 2.0
+
+
+def _stalled() -> Passing:
+    return Passing("TimedOut", "The worker stalled, so it left this step to another attempt.")
+
+
+async def _confirm(info: activity.Info) -> None:
+    """A task that looks old lay in a frozen process, or the clocks differ. Only Temporal can tell which."""
+    handle = activity.client().get_async_activity_handle(task_token=info.task_token)
+    try:
+        await handle.heartbeat(rpc_timeout=timedelta(seconds=2 * BEAT))
+    except (RPCError, AsyncActivityCancelledError):
+        raise _stalled() from None
 
 
 @asynccontextmanager
@@ -29,7 +45,7 @@ async def attempt() -> AsyncIterator[None]:
 
     def still_ours() -> None:
         if lapsed() or (allowed is not None and time.monotonic() - started > allowed):
-            raise Passing("TimedOut", "The worker stalled, so it left this step to another attempt.")
+            raise _stalled()
 
     async def beat() -> None:
         nonlocal last_beat
@@ -41,6 +57,8 @@ async def attempt() -> AsyncIterator[None]:
             last_beat = time.monotonic()
             activity.heartbeat()
 
+    if longest_gap and (datetime.now(UTC) - info.started_time).total_seconds() > BEAT:
+        await _confirm(info)
     beating = asyncio.create_task(beat()) if longest_gap else None
     try:
         with fenced(still_ours):

@@ -9,6 +9,9 @@ from resources.system import System
 
 
 def in_scope(system: System, obj: Obj, settings: Settings) -> bool:
+    namespace = namespace_of(obj)
+    if namespace and settings.namespaces and namespace not in settings.namespaces:
+        return False
     # Nobody else would remove a finalizer that only Perdure knows. An upstream one may be the original's.
     if (
         is_deleting(obj)
@@ -16,9 +19,6 @@ def in_scope(system: System, obj: Obj, settings: Settings) -> bool:
         and system.finalizer in finalizers_of(obj)
     ):
         return True
-    namespace = namespace_of(obj)
-    if namespace and settings.namespaces and namespace not in settings.namespaces:
-        return False
     return Selector.parse(settings.selector).matches(labels_of(obj))
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from resources.objects import Obj, generation_of, is_deleting, uid_of
+from resources import keys
+from resources.objects import Obj, annotations_of, generation_of, is_deleting, uid_of
 from resources.plan import Model, Notes, Plan, Report, State, Step
 
 
@@ -54,10 +55,14 @@ class Revision(Model):
     uid: str
     generation: int
     deleting: bool
+    abandoned: bool = False
 
     @classmethod
     def of(cls, obj: Obj) -> "Revision":
-        return cls(uid=uid_of(obj), generation=generation_of(obj), deleting=is_deleting(obj))
+        abandoned = is_deleting(obj) and annotations_of(obj).get(keys.ABANDON) == "true"
+        return cls(
+            uid=uid_of(obj), generation=generation_of(obj), deleting=is_deleting(obj), abandoned=abandoned
+        )
 
 
 class Call(Model):

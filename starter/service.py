@@ -17,7 +17,7 @@ from temporalio.runtime import (
     TelemetryConfig,
     TelemetryFilter,
 )
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from clients import metrics, temporal
 from clients.kube import Kube, hub_connection
@@ -135,6 +135,11 @@ class Service:
             try:
                 await signaller.wake(target, State.READY if urgency is Urgency.SETTLED else State.PROGRESSING)
             except RPCError as error:
+                if error.status is RPCStatusCode.INVALID_ARGUMENT:
+                    log.error(
+                        "Temporal refused a signal", workflow=target.workflow_id, cause=temporal.cause(error)
+                    )
+                    return True  # Sending it again cannot help. The next change or resync tries once more.
                 self._outage.failed(temporal.cause(error))
                 return False
             self._outage.over()

@@ -134,6 +134,8 @@ class Lifecycle:
 
     async def _pace(self, steps: list[Step]) -> None:
         """Steps that succeed without changing the next plan must not run in a tight loop."""
+        if steps != self._last_steps and any(step.writes for step in steps):
+            self._failures = self._races = 0  # That was progress, so the last error is over.
         self._repeats = self._repeats + 1 if steps == self._last_steps else 0
         self._last_steps = steps
         if self._repeats >= 2:

@@ -1,5 +1,6 @@
 """Requests to one API server, in plain JSON. Every write to an existing object is conditional."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,16 +11,18 @@ import aiohttp
 
 from clients.fence import before_write
 from clients.kube.connection import Connection
-from clients.kube.errors import ApiError, Conflict, NotFound, Unreachable, sort
+from clients.kube.decoding import TOO_DEEP, loads
+from clients.kube.errors import ApiError, Conflict, NotFound, Refused, Unreachable, sort
 from clients.kube.proposal import as_proposed
 from clients.metrics import outside_call
 from clients.outage import Outage, back_off
-from resources.errors import Invalid
+from resources.errors import Fault, Invalid
 from resources.objects import SECRET, Kind, Obj, dig, name_of, namespace_of, secret_data, uid_of, version_of
 from resources.redaction import protect, secret_scope
 
 DEADLINE = 10.0
 PAGE = 200
+_CREDENTIALS_DEADLINE = 120  # At a terminal, a plugin may wait for someone to sign in.
 _MAX_EVENT = 8 << 20
 _MAX_ERROR = 64 << 10
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -145,7 +148,7 @@ class Kube:
                 if len(pending) > _MAX_EVENT:
                     raise ValueError("oversized event")
                 for line in filter(None, lines):
-                    event = json.loads(line)
+                    event = loads(line)
                     if not isinstance(dig(event, "object"), dict):
                         raise ValueError("not an event")
                     yield event
@@ -239,7 +242,7 @@ class Kube:
             )
         timeout = aiohttp.ClientTimeout(total=DEADLINE)
         async with self._open(method, path, action, params, headers, timeout, body, secret) as response:
-            answer: Any = json.loads(await response.read())
+            answer: Any = loads(await response.read())
             if not isinstance(dig(answer, "metadata"), dict):
                 raise ValueError("not an object")
             result: Obj = answer
@@ -260,7 +263,7 @@ class Kube:
         connection = self.connection
         if self._pace:
             await self._pace()
-        credentials = await connection.headers()
+        credentials = await self._credentials(action)
         if method != "GET":
             before_write()
         try:
@@ -269,7 +272,7 @@ class Kube:
                     method,
                     connection.server + path,
                     params={key: value for key, value in (params or {}).items() if value},
-                    data=None if body is None else json.dumps(body),
+                    data=None if body is None else _encoded(body, action),
                     headers={"User-Agent": "perdure", **headers, **credentials},
                     timeout=timeout,
                     proxy=connection.proxy,
@@ -284,6 +287,16 @@ class Kube:
         except (aiohttp.ClientError, OSError, ValueError, RecursionError) as error:
             raise Unreachable(action, connection.server, _cause(error)) from None
 
+    async def _credentials(self, action: str) -> dict[str, str]:
+        try:
+            async with asyncio.timeout(_CREDENTIALS_DEADLINE):
+                return await self.connection.headers()
+        except Fault:
+            raise
+        except Exception:
+            cause = "was not asked, as the token file or credential plugin failed"
+            raise Unreachable(action, self.connection.server, cause) from None
+
     async def _refusal(
         self, response: aiohttp.ClientResponse, action: str, credentials: dict[str, str], secret: Obj | None
     ) -> ApiError:
@@ -296,6 +309,13 @@ class Kube:
             )
             retry_after = response.headers.get("Retry-After")
             return sort(response.status, body, retry_after, action, quote=self._quote_errors)
+
+
+def _encoded(body: Obj, action: str) -> str:
+    text = json.dumps(body)
+    if f'"{TOO_DEEP}"' in text:
+        raise Refused("Rejected", f"Cannot {action}: it is nested too deeply to be read whole. Flatten it.")
+    return text
 
 
 def _cause(error: Exception) -> str:

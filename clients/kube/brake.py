@@ -30,10 +30,12 @@ class Brake:
         self._namespace = namespace
         self._data: dict[str, str] = {}
         self._read_at = float("-inf")
+        self._changes = 0
         self.informer = Informer(kube, brake_source(namespace), brake_data, self._changed, silence=_SILENCE)
 
     def _changed(self, key: Key, old: dict[str, str] | None, new: dict[str, str] | None) -> None:
         self._data = new or {}
+        self._changes += 1
         for name in NAMES:
             FROZEN.labels(name).set(freeze_reason(self._data, name) is not None)
 
@@ -46,8 +48,11 @@ class Brake:
         """Why the system is frozen, or None."""
         # A thaw's signal can outrun this process's own watch, so "frozen" is always confirmed.
         if not self._is_current(1) or freeze_reason(self._data, system) is not None:
-            self._data = brake_data(await self._kube.get(CONFIG_MAP, keys.FREEZE_CONFIG_MAP, self._namespace))
-            self._read_at = time.monotonic()
+            changes = self._changes
+            data = brake_data(await self._kube.get(CONFIG_MAP, keys.FREEZE_CONFIG_MAP, self._namespace))
+            if changes == self._changes:  # Otherwise the watch may have said something newer.
+                self._data, self._read_at = data, time.monotonic()
+            return freeze_reason(data, system)
         return freeze_reason(self._data, system)
 
     def check(self, system: str) -> None:

@@ -2,12 +2,15 @@
 
 import os
 import ssl
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from resources.errors import Invalid
+
+_RELOAD = 60
 
 
 async def _anonymous() -> dict[str, str]:
@@ -49,9 +52,14 @@ async def hub_connection(kubeconfig: str | None = None, context: str | None = No
         cause = str(error) if isinstance(error, config.ConfigException | OSError) else type(error).__name__
         raise Invalid("InvalidKubeconfig", f"Cannot use the kubeconfig at {paths}: {cause}") from None
 
+    loaded_at = time.monotonic()
+
     async def headers() -> dict[str, str]:
-        if hasattr(loader, "exec_plugin_expiry") and loader:
-            await loader.load_and_set(configuration)  # Runs the plugin again only near the expiry.
+        nonlocal loaded_at
+        # A plugin that gave an expiry runs again only near it. A token file can change at any time.
+        if loader and (hasattr(loader, "exec_plugin_expiry") or time.monotonic() - loaded_at > _RELOAD):
+            loaded_at = time.monotonic()
+            await loader.load_and_set(configuration)
         token = await configuration.get_api_key_with_prefix("BearerToken")
         return {"Authorization": token.strip()} if token else {}
 

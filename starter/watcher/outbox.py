@@ -56,11 +56,12 @@ class Outbox:
         async with asyncio.TaskGroup() as deliveries:
             while True:
                 self._stirred.clear()
+                now = time.monotonic()
                 while taken := self._take():
                     self._busy[taken[0]] = None
                     self._in_flight += 1
                     deliveries.create_task(self._deliver(*taken))
-                sweep_due = self._next_sweep - time.monotonic()
+                sweep_due = self._next_sweep - now
                 with suppress(TimeoutError):
                     async with asyncio.timeout(sweep_due if sweep_due > 0 else None):
                         await self._stirred.wait()

@@ -111,10 +111,14 @@ class Watcher:
                 if before is None and after is None:
                     continue
                 targets = system.graph.update((id(watch), key), before, after)
-                # The first list is no news: the sweep that follows wakes everything, in a better order.
-                if system.swept or informer.synced.is_set():
-                    for target in targets:
-                        self._outbox.put(target)
+                if informer.synced.is_set():
+                    urgency = Urgency.CHANGED
+                elif system.swept:
+                    urgency = _urgency(after)  # A first list that came late is paced as the sweep was.
+                else:
+                    continue  # The sweep that follows the first lists wakes everything.
+                for target in targets:
+                    self._outbox.put(target, urgency)
 
         informer = Informer(kube, source, note, changed)
         return informer
@@ -140,9 +144,7 @@ class Watcher:
     def _wake_all(self, system: _System) -> None:
         for link in system.graph.links():
             if link.target:
-                self._outbox.put(
-                    link.target, Urgency.SETTLED if link.state in _SETTLED else Urgency.UNSETTLED
-                )
+                self._outbox.put(link.target, _urgency(link))
 
     async def _sweep(self, system: _System) -> None:
         """Wake everything once the first lists are in, then once a period, each at its own moment."""
@@ -161,6 +163,10 @@ class Watcher:
             for target in system.graph.targets():
                 if hash((target, salt)) % slots == slot:
                     self._outbox.put(target, Urgency.SETTLED)
+
+
+def _urgency(link: Link | None) -> Urgency:
+    return Urgency.UNSETTLED if link and link.state not in _SETTLED else Urgency.SETTLED
 
 
 def _file_version(path: str) -> str:

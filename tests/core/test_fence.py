@@ -1,13 +1,19 @@
+import asyncio
 import dataclasses
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from temporalio.testing import ActivityEnvironment
 
 from activities.attempt import BEAT, attempt
 from clients.fence import before_write
-from resources.errors import Passing
+from clients.kube.brake import Brake
+from resources import keys
+from resources.errors import Blocked, Passing
+from resources.objects import CONFIG_MAP
+from tests.core.test_kube import until
+from tests.harness.temporal import Temporal
 
 
 @pytest.mark.parametrize(("start_to_close", "heartbeat"), [(0.2, 60), (60, BEAT + 0.2)])
@@ -15,6 +21,7 @@ async def test_a_worker_that_stalled_past_a_timeout_no_longer_writes(start_to_cl
     env = ActivityEnvironment()
     env.info = dataclasses.replace(
         env.info,
+        started_time=datetime.now(UTC),
         start_to_close_timeout=timedelta(seconds=start_to_close),
         heartbeat_timeout=timedelta(seconds=heartbeat),
     )
@@ -26,3 +33,40 @@ async def test_a_worker_that_stalled_past_a_timeout_no_longer_writes(start_to_cl
 
     with pytest.raises(Passing, match="stalled"):
         await env.run(step)
+
+
+async def test_a_task_that_lay_in_a_frozen_worker_and_was_given_up_does_not_start(stack):
+    env = ActivityEnvironment(await Temporal(stack.temporal_address).connect())
+    long_ago = datetime.now(UTC) - timedelta(minutes=1)
+    env.info = dataclasses.replace(env.info, started_time=long_ago, heartbeat_timeout=timedelta(seconds=10))
+
+    async def step():
+        async with attempt():
+            pytest.fail("the step ran")
+
+    with pytest.raises(Passing, match="stalled"):
+        await env.run(step)
+
+
+async def test_a_slow_read_of_the_brake_does_not_undo_a_newer_freeze(kube, hub, namespace):
+    def freeze(*systems):
+        hub.apply(
+            {**CONFIG_MAP.new(keys.FREEZE_CONFIG_MAP, namespace), "data": dict.fromkeys(systems, "why")}
+        )
+
+    class SlowToAnswer(type(kube)):
+        async def get(self, *args):
+            answer = await super().get(*args)
+            freeze("aks", "reflector")
+            await until(lambda: "reflector" in brake.informer.get((namespace, keys.FREEZE_CONFIG_MAP)))
+            return answer
+
+    freeze("aks")
+    async with SlowToAnswer(kube.connection) as slow:
+        brake = Brake(slow, namespace)
+        watching = asyncio.create_task(brake.informer.run())
+        await brake.informer.synced.wait()
+        assert await brake.reason("aks") == "why"
+        with pytest.raises(Blocked, match="Frozen"):
+            brake.check("reflector")
+        watching.cancel()

@@ -2,14 +2,17 @@
 
 import asyncio
 import dataclasses
+import json
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 import pytest
 
-from clients.kube import Conflict, Informer, Kube, Source, Unreachable, api
+from clients.kube import Conflict, Informer, Kube, Refused, Source, Unreachable, api
+from clients.kube.decoding import TOO_DEEP
 from resources.crds import Crd
 from resources.objects import CONFIG_MAP, LAST_APPLIED, SECRET, Kind, name_of
+from tests.core.widget import WIDGET
 from tests.harness import marker, unique
 
 
@@ -143,3 +146,28 @@ async def test_a_kind_is_picked_up_when_its_crd_appears(kube, hub, namespace):
         await until(lambda: changes)
         assert changes == [("a", False, True)]
     hub.delete("CustomResourceDefinition", kind.resource)
+
+
+async def test_one_object_nested_too_deeply_hides_no_other(kube, hub, namespace, stack, widget_crd):
+    deep = '{"a":' * 3000 + '"]}\\""' + "}" * 3000
+    head = json.dumps(WIDGET.new("deep", namespace))[:-1]
+    path = f"/apis/{WIDGET.api_version}/namespaces/{namespace}/widgets"
+    stack.run("kubectl", "create", "--raw", path, "-f", "-", input=f'{head}, "spec": {deep}}}')
+    hub.create({**WIDGET.new("plain", namespace), "spec": {"text": "[{"}})
+    try:
+        found = {name_of(each): each for each in await kube.items(WIDGET, namespace)}
+    finally:
+        stack.run("kubectl", "delete", "--raw", f"{path}/deep")
+    assert found["plain"]["spec"] == {"text": "[{"}
+    assert TOO_DEEP in json.dumps(found["deep"]["spec"])
+    with pytest.raises(Refused, match="nested too deeply"):
+        await kube.create(WIDGET, {**WIDGET.new("copy", namespace), "spec": found["deep"]["spec"]})
+
+
+async def test_credentials_that_cannot_be_read_are_a_passing_fault(kube):
+    async def unreadable():
+        raise PermissionError
+
+    async with Kube(dataclasses.replace(kube.connection, headers=unreadable)) as client:
+        with pytest.raises(Unreachable, match="token file"):
+            await client.get(SECRET, "b", "a")

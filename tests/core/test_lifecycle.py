@@ -1,12 +1,16 @@
 import asyncio
 import json
+from datetime import UTC, datetime
 
 import pytest
 from temporalio.client import WorkflowFailureError
 
+from activities.acting import Steps
 from activities.fights import REPAIRS
 from resources import keys
+from resources.errors import Outdated
 from resources.objects import CONFIG_MAP
+from resources.protocol import Ref, Revision, StepCall
 from starter.routes import Target
 from starter.signals import Signaller
 from tests.core.widget import PASSWORD, SYSTEM, WIDGET
@@ -202,3 +206,15 @@ async def test_a_dry_run_plans_for_a_manifest_or_a_deletion_and_writes_nothing(r
     assert await forecast() == []
     assert await forecast(delete=True) == [("Remove the ConfigMap", True)]
     assert rig.widget() == before and rig.text() == "one"
+
+
+async def test_abandoning_stops_a_removal_that_was_already_planned(rig):
+    rig.apply(text="one")
+    await rig.settle()
+    rig.hub.delete("Widget", "w", rig.namespace)
+    ref = Ref(name="w", namespace=rig.namespace)
+    planned = StepCall(ref=ref, now=datetime.now(UTC), revision=Revision.of(rig.widget()))
+    rig.hub.annotate("Widget", "w", rig.namespace, values={keys.ABANDON: "true"})
+    with pytest.raises(Outdated):
+        await Steps(rig.driver).run("Remove", planned)
+    assert rig.text() == "one"

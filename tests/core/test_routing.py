@@ -73,6 +73,12 @@ def test_adding_our_own_finalizer_wakes_nothing():
     assert Graph().update("a", old, new) == set()
 
 
+def test_a_deleted_object_with_our_own_finalizer_outlasts_the_selector_but_not_the_namespaces():
+    deleted = WIDGET.new("a", "ns", finalizers=[SYSTEM.finalizer], deletionTimestamp="2026-01-01T00:00:00Z")
+    assert primary(SYSTEM, deleted, Config({"PERDURE_SELECTOR": "a=b"})).target == A
+    assert primary(SYSTEM, deleted, Config({"PERDURE_NAMESPACES": "other"})) is None
+
+
 @pytest.fixture
 async def outbox():
     tasks = []
