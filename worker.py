@@ -69,6 +69,8 @@ def build_workers(client: Client, settings: Settings, drivers: Sequence[Driver[A
             workflow_runner=workflow_runner(),
             interceptors=[Scrubbing()],
             max_cached_workflows=settings.cached_workflows,
+            # A task's timeout runs from when it is taken. Taking a whole burst makes every one of them late.
+            max_concurrent_workflow_tasks=settings.max_workflow_tasks,
             max_concurrent_activities=settings.max_activities if queue in workflows else _LONG_RUNNING_SLOTS,
             # A killed worker's runs move to another after this long, in place of the default 10 s.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),

@@ -147,6 +147,11 @@ class Settings(Section):
         False, description="Let only the watcher that holds the Lease send signals."
     )
     max_activities: int = Field(100, ge=1, description="The most activities that one worker runs at once.")
+    max_workflow_tasks: int = Field(
+        12,
+        ge=2,
+        description="The most workflows that one worker advances at once. The rest wait in Temporal.",
+    )
     cached_workflows: int = Field(500, ge=2, description="The most open workflows a worker keeps in memory.")
     shutdown_grace: Seconds = Field(
         10, description="How long running steps may take to finish after SIGTERM."
