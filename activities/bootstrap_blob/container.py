@@ -64,6 +64,12 @@ class Container:
             raise Blocked("NoBlobService", message)
         if self._with_key and not account.allows_shared_keys:
             self._do_without_key()
+        if not self._with_key and not account.blob_endpoint.lower().startswith("https:"):
+            raise Blocked(
+                "EndpointNotAllowed",
+                f"Storage account {self._account} serves blobs without HTTPS, so no Entra token is sent "
+                "there: give it an HTTPS endpoint, or allow shared keys and set PERDURE_BLOB_AUTH=key.",
+            )
         key = await self._accounts.key(self._group, self._account) if self._with_key else None
         return Blobs(self._connection, account.blob_endpoint, self._account, CONTAINER, key)
 

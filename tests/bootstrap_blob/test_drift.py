@@ -57,6 +57,14 @@ def test_the_entra_identity_takes_over_when_only_the_blob_service_refuses_keys(p
     assert refusal.hits
 
 
+def test_an_entra_token_is_not_sent_to_an_endpoint_without_https(pool, cluster, storage):
+    plain = f"{storage.gateway.url.replace('https:', 'http:')}/{cluster.account}/"
+    cluster.put_account(allow_shared_key_access=False, blob_endpoint=plain)
+    pool.create().shows("EndpointNotAllowed", "without HTTPS", "PERDURE_BLOB_AUTH")
+    cluster.put_account()
+    pool.synced()
+
+
 def test_an_identity_without_a_data_role_is_told_which_it_needs(pool, cluster, storage):
     cluster.put_account(allow_shared_key_access=False)
     with storage.gateway.during(Rule(cluster.account, status=403, code="AuthorizationPermissionMismatch")):

@@ -89,6 +89,17 @@ async def test_a_refusal_is_retried_slowly_until_someone_mends_it(run, pool, clu
     assert await run.ends() == "Synced"
 
 
+async def test_a_pool_set_to_entra_never_asks_for_the_keys(stack, storage, time_skipping, pool, cluster):
+    settings = storage.env | {"PERDURE_BLOB_AUTH": "entra"}
+    async with workers(stack, time_skipping.client, "bootstrap_blob", env=settings):
+        run = Run(time_skipping, pool.create())
+        await run.start()
+        assert await run.ends() == "Synced"
+    assert cluster.blobs() == {pool.blob: pool.payload}
+    assert not [each for each in cluster.requests() if each.signed_with_key]
+    assert not storage.azure.requests(about=cluster.account, path="listKeys")
+
+
 async def test_a_signal_does_not_shorten_retry_after(run, pool, cluster, storage):
     pool.create()
     with storage.gateway.during(Rule(cluster.account, status=429, headers={"Retry-After": "360"})):
