@@ -11,11 +11,11 @@ from resources.azure.settings import AzureSettings
 from resources.bootstrap_blob import locations, ownership
 from resources.bootstrap_blob.actions import DeleteBlob, RecordLocation, UploadBlob
 from resources.bootstrap_blob.names import CONTENT_TYPE, LOCATIONS, POOL, UNCONFIRMED, Address
-from resources.bootstrap_blob.plan import Facts, plan
+from resources.bootstrap_blob.plan import Facts, Held, plan
 from resources.bootstrap_blob.settings import BlobSettings
 from resources.bootstrap_blob.system import SYSTEM
 from resources.bootstrap_blob.waits import Awaited
-from resources.errors import Blocked, Outdated
+from resources.errors import Blocked, Outdated, Passing
 from resources.objects import annotations_of, is_deleting
 from resources.plan import Plan
 
@@ -32,7 +32,13 @@ class BlobDriver(Driver[Facts]):
         await self._azure.close()
 
     async def observe(self, subject: Subject) -> Facts:
-        return await self._reader(subject).facts(subject.now)
+        try:
+            return await self._reader(subject).facts(subject.now)
+        except Passing as trouble:
+            if subject.dry_run or self.has_claim(subject.obj):
+                raise
+            # Only a plan earns the finalizer. Without it, a pool deleted during an outage leaves its blobs.
+            return Held(subject.obj, trouble)
 
     def plan(self, facts: Facts) -> Plan:
         return plan(facts)

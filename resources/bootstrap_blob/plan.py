@@ -10,7 +10,7 @@ from resources.bootstrap_blob.models import Blob
 from resources.bootstrap_blob.names import LABELS, UNCONFIRMED, Address
 from resources.bootstrap_blob.source import Payload
 from resources.bootstrap_blob.waits import Awaited, AwaitedInAzure
-from resources.errors import Fault, Invalid
+from resources.errors import Fault, Invalid, Passing
 from resources.objects import SECRET, Obj, annotations_of, dig, labels_of, namespace_of, parse_time
 from resources.plan import Action, Done, Plan, Report, State, Wait, done
 
@@ -121,6 +121,8 @@ def _until_gone(obstacle: Fault) -> Wait | Done:
         return Wait(report=report(State.WAITING), seconds=FIRST_POLL, doubling_to=RESYNC)
     if isinstance(obstacle, Awaited):
         return Wait(report=report(State.WAITING), seconds=RESYNC)
+    if isinstance(obstacle, Passing):
+        return Wait(report=report(State.RETRYING), seconds=1, at_least=obstacle.retry_after or 0)
     return Wait(
         report=report(State.BLOCKED),
         seconds=FIRST_SLOW_RETRY,

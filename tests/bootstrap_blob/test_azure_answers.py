@@ -122,6 +122,7 @@ OBSTACLES = {
     "wrong key": (account(keys=(azurite.new_key(),)), "AccessDenied", "firewall", True),
     "key refused": (blob(403, "AuthenticationFailed"), "AccessDenied", "AuthenticationFailed", True),
     "throttled": (blob(429, "TooManyRequests", headers={"Retry-After": "1"}), "Throttled", "429", True),
+    "Resource Manager throttled": (arm(429, None, "throttle", retry_after=1), "Throttled", "429", False),
     "server error": (arm(503, "ServiceUnavailable"), "AzureUnavailable", "503", False),
     "connection dropped": (blob(hang_up="before"), "AzureUnreachable", "", True),
     "404 from a proxy": (blob(404), "UnreadableReply", "404", True),
@@ -159,7 +160,7 @@ def test_an_obstacle_is_named_and_holds_up_both_upload_and_deletion(storage, poo
         leaving.edit(annotations={SUSPENDED: None})
         pool.create().shows(reason, words)
         leaving.shows(reason, words)
-        assert leaving.metadata["finalizers"] == [FINALIZER]
+        assert pool.metadata["finalizers"] == leaving.metadata["finalizers"] == [FINALIZER]
         assert cluster.names() == [leaving.blob]
         assert bool(cluster.requests()) == reaches_blobs
     pool.poke()
