@@ -128,7 +128,7 @@ class Session:
         with suppress(Refused):
             for lease in sorted(await self._leases(), key=lambda each: dig(each, "spec", "renewTime") or ""):
                 pairs = annotations_of(lease).get(keys.TASK_QUEUES, "").split(",")
-                queues.update(pair.split("=", 1) for pair in pairs if "=" in pair)
+                queues.update(pair.partition("=")[::2] for pair in pairs if "=" in pair)
         return self.settings.model_copy(update={"task_queues": queues})
 
     async def _leases(self) -> list[Obj]:

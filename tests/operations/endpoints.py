@@ -25,7 +25,8 @@ def probe(env, path):
 
 
 def scrape(*pods):
-    texts = [probe(pod.env, "/metrics")[1] for pod in pods]
+    # Told of a counter, the parser would add `_total` to its name, which Prometheus itself does not.
+    texts = [probe(pod.env, "/metrics")[1].replace("# TYPE", "#") for pod in pods]
     return [
         each for text in texts for family in text_string_to_metric_families(text) for each in family.samples
     ]
