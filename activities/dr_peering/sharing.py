@@ -28,7 +28,9 @@ class SharedRead(Generic[T]):
         async with self._lock:
             if self._latest is None or self._latest[0] <= asked:
                 self._begun += 1
-                self._latest = self._begun, await self._read()
+                # In a context of its own, or a dry run's proposed objects would reach the other callers.
+                reading = contextvars.Context().run(asyncio.ensure_future, self._read())
+                self._latest = self._begun, await reading
             return self._latest[1]
 
 
