@@ -1,11 +1,16 @@
 """The worker: builds the clients, registers workflows and activities, and runs until told to stop."""
 
 import asyncio
+import gc
+import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from functools import cache
 from importlib import import_module
+from importlib.machinery import FileFinder, SourceFileLoader
+from types import CodeType
 from typing import Any
 
 from temporalio.client import Client
@@ -25,8 +30,18 @@ from workflows.dry_run import DryRun
 _LONG_RUNNING_SLOTS = 2000
 
 
+class _CompiledOnce(SourceFileLoader):
+    """The sandbox runs the workflow modules afresh for every run. They need not be compiled afresh too."""
+
+    @cache  # noqa: B019 - loaders of one file are equal, and there are few files
+    def get_code(self, fullname: str) -> CodeType | None:
+        return super().get_code(fullname)
+
+
 def workflow_runner() -> SandboxedWorkflowRunner:
     """The sandbox, without importing the pure models again for every run."""
+    for folder in import_module("workflows").__path__:
+        sys.path_importer_cache[folder] = FileFinder(folder, (_CompiledOnce, [".py"]))
     return SandboxedWorkflowRunner(
         restrictions=SandboxRestrictions.default.with_passthrough_modules("resources", "pydantic_core")
     )
@@ -83,6 +98,12 @@ def build_workers(client: Client, settings: Settings, drivers: Sequence[Driver[A
     ]
 
 
+def spare_the_collector() -> None:
+    """Call once the SDKs are loaded: every full collection would otherwise walk all their objects."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
 async def serve(workers: Sequence[Worker], stop: asyncio.Event) -> None:
     """Run until `stop` is set, then let running steps finish. Raises if a worker fails."""
     running = [asyncio.create_task(worker.run()) for worker in workers]
@@ -96,7 +117,5 @@ async def serve(workers: Sequence[Worker], stop: asyncio.Event) -> None:
 
 
 if __name__ == "__main__":
-    import sys
-
     sys.argv[1:1] = ["worker"]
     import_module("starter.cli").main()

@@ -27,7 +27,7 @@ from resources.settings import Config
 from starter import logs
 from starter.probes import Probes
 from starter.routes import primary
-from worker import open_drivers
+from worker import open_drivers, spare_the_collector
 
 
 async def reconcile(driver: Driver[Any], steps: Steps, ref: Ref) -> None:
@@ -105,6 +105,7 @@ async def main() -> None:
             kopf.operator(clusterwide=True, standalone=True, settings=settings, ready_flag=ready)
         )
         await ready.wait()
+        spare_the_collector()
         await asyncio.sleep(1)  # kopf is ready a moment before its watches are.
         print(json.dumps({"event": "ready"}), flush=True)  # noqa: T201
         await operator

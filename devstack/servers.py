@@ -35,6 +35,8 @@ def temporal(site: Site, programs: Path) -> Server:
         "--sqlite-pragma=journal_mode=WAL",
         "--sqlite-pragma=synchronous=NORMAL",
         "--dynamic-config-value=frontend.enableServerVersionCheck=false",
+        # A worker then starts the activities that it schedules, with no trip through the task queue.
+        "--dynamic-config-value=system.enableActivityEagerExecution=true",
         # Tests make a namespace each and use it at once.
         '--dynamic-config-value=system.namespaceCacheRefreshInterval="1s"',
         *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),

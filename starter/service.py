@@ -116,6 +116,7 @@ class Service:
             for failures in itertools.count():
                 workers = worker.build_workers(client, self._settings, drivers)
                 if not failures:
+                    worker.spare_the_collector()
                     self._log_ready()
                 serving = asyncio.create_task(worker.serve(workers, self._stop))
                 await self._until_stopped(_finished(serving))

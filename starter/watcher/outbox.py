@@ -10,6 +10,7 @@ from clients.outage import back_off
 from starter.routes import Target
 
 GAP = 0.25  # The least time between signals to one workflow. A flood of them can keep its run from ending.
+_LONGEST_GAP = 4.0
 _IN_FLIGHT = 32
 
 
@@ -82,6 +83,7 @@ class Outbox:
         return None
 
     async def _deliver(self, target: Target, urgency: Urgency) -> None:
+        started = time.monotonic()
         delivered = await self._send(target, urgency)
         self._failing = 0 if delivered else self._failing + 1
         if self._failing > _IN_FLIGHT:
@@ -91,7 +93,8 @@ class Outbox:
         self._stirred.set()
         if delivered:
             self._failures.pop(target, None)
-            await asyncio.sleep(GAP)
+            # A slow answer means that Temporal is busy, and each signal costs it a workflow task: merge more.
+            await asyncio.sleep(min(_LONGEST_GAP, max(GAP, 10 * (time.monotonic() - started))))
         else:
             self.put(target, urgency)
             self._failures[target] = self._failures.get(target, 0) + 1
