@@ -10,7 +10,7 @@ from devstack.folder import write_private
 from devstack.process import OPERATOR_READY, Process, Server
 from resources import registry
 from tests.cli.shell import Shell
-from tests.harness import eventually
+from tests.harness import consistently, eventually
 from tests.operations.endpoints import probe, served
 from tests.operations.fleet import QUICK, SYSTEMS, Fleet
 
@@ -55,8 +55,8 @@ def operator(stack, operators, own_hub, removed_crds):
             started.wait_for_log("cannot reach Temporal")
             started.probes_at_start = [probe(started.env, path)[0] for path in ("/healthz", "/readyz")]
         started.wait_for_log("cannot reach the API server")
+        started.at_start = complaints(started)
     started.wait_for_log("reached the API server")
-    started.at_start = complaints(started)
     return started
 
 
@@ -79,10 +79,9 @@ def fleet(stack, own_hub, removed_crds, doctor_without_crds):
     return Fleet(stack, own_hub).create().settle()
 
 
-def test_a_server_that_is_away_at_the_start_is_named_without_noise(operator, own_hub, stack):
+def test_a_server_that_is_away_at_the_start_costs_one_line(operator, own_hub, stack):
     assert operator.probes_at_start == [200, 503]
-    assert len(operator.at_start) <= 3  # A starting API server fails in a second way, with 503.
-    assert [*dict.fromkeys(operator.at_start)] == [
+    assert operator.at_start == [
         f"cannot reach Temporal at {stack.temporal_address}; retrying",
         f"cannot reach the API server at {own_hub.url}; retrying",
     ]
@@ -108,15 +107,16 @@ def test_a_resync_finds_drift_outside_and_restarts_a_terminated_run(operator, fl
 
 
 def test_an_outage_of_the_api_server_is_logged_briefly_and_loses_nothing(operator, fleet, stack, own_hub):
-    since = len(operator.log())
+    since, away = len(operator.log()), f"cannot reach the API server at {own_hub.url}; retrying"
     fleet.change()
     with stack.stopped(own_hub.name):
         eventually(lambda: complaints(operator, since))
         assert probe(operator.env, "/healthz")[0] == 200  # A restart would not help.
+        # One line as it drops the connections, and one as it refuses new ones.
+        consistently(lambda: complaints(operator, since).count(away) <= 2)
     fleet.change()
     fleet.settle()
-    said = [each for each in complaints(operator, since) if each != "reported"]
-    assert set(said) == {f"cannot reach the API server at {own_hub.url}; retrying"} and len(said) <= 3
+    assert set(complaints(operator, since)) - {"reported"} == {away}
 
 
 # The watcher as it is, but with seconds in place of minutes.
