@@ -12,14 +12,14 @@ from clients.azure.errors import AzureFault, operation_fault
 from clients.azure.graph import Graph
 from clients.azure.roles import Roles
 from resources.aks import names, passwords
-from resources.aks.facts import Confirmed, Facts, Original, target_name
+from resources.aks.facts import Confirmed, Facts, Original, first_record, target_name
 from resources.aks.memo import Memo, Trouble
 from resources.aks.models import ADOPT, ClusterSpec
 from resources.aks.ownership import KEY_TAG, tag
 from resources.aks.record import Record
 from resources.azure.models import Application, Cluster
 from resources.errors import Blocked, Invalid, Passing
-from resources.objects import is_deleting, uid_of
+from resources.objects import is_deleting
 from resources.schema import parse
 
 _GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -71,14 +71,7 @@ def _spec(driver: Access, subject: Subject) -> ClusterSpec:
 def _record(subject: Subject, spec: ClusterSpec, subscription: str) -> Record:
     record = Record.of(subject.obj)
     if record is None or (record.is_blank and record.subscription != subscription):
-        return Record(
-            owner=str(subject.ref),
-            key=uid_of(subject.obj),
-            subscription=subscription,
-            group=spec.resource_group_name,
-            name=target_name(subject.obj),
-            stage="Ready" if Original.of(subject.obj) else "Planned",
-        )
+        record = first_record(subject.obj, spec, subscription)
     # In another subscription the cluster would seem to be gone, and deleting the object would abandon it.
     if record.subscription != subscription:
         raise Invalid(

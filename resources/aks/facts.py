@@ -1,5 +1,6 @@
 """All that the planner knows. Each pass reads only what its stage needs, and the rest keeps its default."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,7 +12,23 @@ from resources.aks.record import Grant, Record, Write, seconds_left
 from resources.aks.settings import AKSSettings
 from resources.azure.models import Application, Cluster, Pool, Principal
 from resources.keys import ROTATE
-from resources.objects import Obj, annotations_of, digest, generation_of, is_deleting, name_of, namespace_of
+from resources.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    digest,
+    generation_of,
+    is_deleting,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+
+_CLUSTER_ID = re.compile(
+    r"/subscriptions/(?P<subscription>[\w.-]{1,253})/resourceGroups/(?P<group>[-\w.()]{1,90})"
+    r"/providers/Microsoft\.ContainerService/managedClusters/(?P<name>[\w-]{1,63})",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -170,5 +187,29 @@ def target_name(obj: Obj) -> str:
     asked = annotations_of(obj).get(ADOPT, "").strip()
     if asked and asked != "true":
         return asked
-    original = Original.of(obj)
-    return original.cluster_name if original else names.cluster_name(name_of(obj))
+    if original := Original.of(obj):
+        return original.cluster_name
+    reported = _reported(obj)
+    return reported["name"] if reported else names.cluster_name(name_of(obj))
+
+
+def first_record(obj: Obj, spec: ClusterSpec, subscription: str) -> Record:
+    """For an object that has none: a new one, Crossplane's, or one that `kubectl replace` has stripped."""
+    record = Record(
+        owner=f"{namespace_of(obj)}/{name_of(obj)}",
+        key=uid_of(obj),
+        subscription=subscription,
+        group=spec.resource_group_name,
+        name=target_name(obj),
+        stage="Ready" if Original.of(obj) else "Planned",
+    )
+    # Going by an edited spec or Provider would make a second cluster, or delete the first one's identity.
+    reported = _reported(obj)
+    if reported and reported["name"].lower() == record.name.lower():
+        where = {"subscription": reported["subscription"].lower(), "group": reported["group"]}
+        return record.but(stage="Ready", **where)
+    return record
+
+
+def _reported(obj: Obj) -> re.Match[str] | None:
+    return _CLUSTER_ID.fullmatch(str(dig(obj, "status", "providerID")))

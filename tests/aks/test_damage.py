@@ -1,0 +1,34 @@
+"""The planner's rules where something is missing or broken: the record, a tag, a role or a password."""
+
+from dataclasses import replace
+
+import pytest
+
+from resources.aks.facts import first_record
+from resources.aks.plan import plan
+from resources.aks.record import RECORD
+from tests.aks.test_plan import converged, steps
+
+CLUSTERS = "/subscriptions/S/resourcegroups/group/providers/Microsoft.ContainerService/managedClusters"
+
+
+def without_record(facts, subscription="s", **status):
+    del facts.obj["metadata"]["annotations"][RECORD]
+    facts.obj["status"] = status
+    return replace(facts, record=first_record(facts.obj, facts.spec, subscription))
+
+
+@pytest.mark.parametrize("name", ["web", "adopted"])
+@pytest.mark.parametrize("ids", [{}, {"appObjectID": "a"}], ids=["managed identity", "service principal"])
+def test_without_a_record_an_edited_group_or_provider_does_not_move_the_cluster(name, ids):
+    status = {"clusterName": name, "providerID": f"{CLUSTERS}/{name}", "servicePrincipalID": "p", **ids}
+    facts = without_record(converged(spec={"resourceGroupName": "edited"}), "another", **status)
+    assert (facts.record.subscription, facts.record.group, facts.record.name) == ("s", "group", name)
+    assert plan(facts).then.report.reason == "FixedFieldChanged"
+    gone = replace(facts, cluster=None)
+    assert not steps(gone) and plan(gone).then.report.reason == "ClusterGone"
+
+
+def test_a_new_object_is_aimed_where_its_spec_and_provider_say():
+    record = without_record(converged(spec={"resourceGroupName": "new"}), "mine").record
+    assert (record.subscription, record.group, record.name, record.stage) == ("mine", "new", "web", "Planned")
