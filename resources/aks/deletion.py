@@ -8,7 +8,7 @@ from resources.aks.actions import (
     PurgeIdentity,
     RevokeSubnet,
 )
-from resources.aks.facts import Confirmed, Facts, Original
+from resources.aks.facts import Confirmed, Facts
 from resources.aks.record import Record, leftovers
 from resources.azure.models import Cluster
 from resources.objects import Obj, dig, uid_of
@@ -78,9 +78,11 @@ def _identity_steps(facts: Facts, confirmed: Confirmed | None = None) -> list[Ac
 def remove_identity(facts: Facts, reason: str) -> Plan | None:
     """None once the role assignment, the principal and the application are gone for certain."""
     record, message = facts.record, "Removing the cluster's identity."
+    # Each of these steps amends the record, and cannot run on an object that has lost it.
+    pin = outcomes.remember(facts, record, "what is to be deleted")
     if steps := _identity_steps(facts):
         now, later = (steps[:-1], steps[-1:]) if facts.application else (steps, [])
-        return outcomes.act(facts, reason, message, now, later)
+        return outcomes.act(facts, reason, message, [*pin, *now], later)
     if left := facts.unsettled("application", "role"):
         return _confirm_absence(facts, left)
     if facts.memo.purge_refused:
@@ -90,9 +92,8 @@ def remove_identity(facts: Facts, reason: str) -> Plan | None:
     span = facts.settings.settle_time
     lagging = record.application and (facts.left(record.registered, span) or facts.left(record.removed, span))
     if deleted and not (lagging and record.principal and record.principal not in principals):
-        return outcomes.act(
-            facts, reason, message, [PurgeIdentity(application=deleted.id, principals=principals)]
-        )
+        purge = PurgeIdentity(application=deleted.id, principals=principals)
+        return outcomes.act(facts, reason, message, [*pin, purge])
     if lagging:
         message = "Waiting for the directory to show the application, or its deletion."
         return outcomes.await_directory(facts, "WaitingForDirectory", message)
@@ -105,7 +106,7 @@ def _confirm_absence(facts: Facts, left: float) -> Plan:
 
 
 def _finished(facts: Facts) -> Plan:
-    original = Original.of(facts.obj)
+    application = dig(facts.obj, "status", "appObjectID")
     if facts.memo.purge_refused:
         message = (
             "Deleted. The Provider may not purge, so the application stays in deleted items for 30 days."
@@ -113,9 +114,9 @@ def _finished(facts: Facts) -> Plan:
         return _release("Deleted", message, warning=True)
     if facts.cluster:
         return _release("Deleted", f"Left {facts.record.title} alone: it is not this AKSCluster's.")
-    if original and Record.of(facts.obj) is None:
+    if application and Record.of(facts.obj) is None:
         message = (
-            f"Azure has no {facts.record.title} to confirm that application {original.application} belongs "
+            f"Azure has no {facts.record.title} to confirm that application {application} belongs "
             "to this object, so that may remain."
         )
         return _release("Deleted", message, warning=True)

@@ -7,7 +7,7 @@ import pytest
 from resources.aks.facts import first_record
 from resources.aks.plan import plan
 from resources.aks.record import RECORD
-from tests.aks.test_plan import converged, steps
+from tests.aks.test_plan import converged, steps, terminating
 
 CLUSTERS = "/subscriptions/S/resourcegroups/group/providers/Microsoft.ContainerService/managedClusters"
 
@@ -32,3 +32,16 @@ def test_without_a_record_an_edited_group_or_provider_does_not_move_the_cluster(
 def test_a_new_object_is_aimed_where_its_spec_and_provider_say():
     record = without_record(converged(spec={"resourceGroupName": "new"}), "mine").record
     assert (record.subscription, record.group, record.name, record.stage) == ("mine", "new", "web", "Planned")
+
+
+def test_deletion_stores_a_lost_record_before_the_steps_that_amend_it():
+    facts = replace(terminating(without_record(converged())), cluster=None)
+    assert [step.name for step in plan(facts).steps] == ["Remember", "DeletePrincipal", "DeleteApplication"]
+    deleted = replace(facts, application=None, principal=None, deleted_application=facts.application)
+    assert [step.name for step in plan(deleted).steps] == ["Remember", "PurgeIdentity"]
+
+
+def test_deleting_what_crossplane_had_half_made_warns_of_its_application():
+    facts = without_record(converged(application=None, principal=None), appObjectID="half-made")
+    (event,) = plan(replace(terminating(facts), cluster=None)).then.report.events
+    assert event.warning and "application half-made" in event.message
