@@ -152,7 +152,9 @@ class Facts:
     def wanted_grant(self) -> Grant | None:
         managed = self.ours and self.ours.client_id == "msi" and self.ours.identity_principal_id
         principal = managed or (self.principal.id if self.principal else None)
-        scope = self.spec.vnet_subnet_id
+        # The spec of an adopted cluster need not name the subnet on which an earlier object granted the role.
+        actual = self.pool.subnet_id if self.deleting and self.ours and self.pool else None
+        scope = actual or self.spec.vnet_subnet_id
         return Grant(scope=scope, principal=principal) if principal and names.is_subnet(scope) else None
 
     @property

@@ -6,10 +6,11 @@ import pytest
 
 from resources.aks.facts import first_record
 from resources.aks.plan import plan
-from resources.aks.record import RECORD
-from tests.aks.test_plan import converged, steps, terminating
+from resources.aks.record import RECORD, Grant
+from tests.aks.test_plan import OWNER, SUBNET, converged, steps, terminating
 
 CLUSTERS = "/subscriptions/S/resourcegroups/group/providers/Microsoft.ContainerService/managedClusters"
+GRANT = Grant(scope=SUBNET, principal="p")
 
 
 def without_record(facts, subscription="s", **status):
@@ -45,3 +46,21 @@ def test_deleting_what_crossplane_had_half_made_warns_of_its_application():
     facts = without_record(converged(application=None, principal=None), appObjectID="half-made")
     (event,) = plan(replace(terminating(facts), cluster=None)).then.report.events
     assert event.warning and "application half-made" in event.message
+
+
+def on_a_subnet(named=SUBNET, *, assigned=True, record=None, **changes):
+    record = {"grant": GRANT, **(record or {})}
+    spec, pool = {"vnetSubnetID": named}, {"subnet_id": SUBNET}
+    return converged(spec=spec, pool=pool, record=record, assigned=assigned, **changes)
+
+
+def test_a_running_cluster_never_loses_its_subnet_role():
+    assert steps(on_a_subnet("", record={"adopted": True})) == []
+    assert steps(on_a_subnet(SUBNET.lower())) == []
+    assert steps(on_a_subnet(cluster={"tags": OWNER.tags}, application=None, principal=None)) == []
+
+
+def test_deletion_finds_the_role_on_a_subnet_that_an_adopted_clusters_spec_omits():
+    facts = terminating(on_a_subnet("", record={"adopted": True, "grant": None}))
+    assert facts.grant == GRANT
+    assert "RevokeSubnet" in [step.name for step in plan(facts).ahead]
