@@ -9,7 +9,7 @@ from resources.aks import outcomes
 from resources.aks.actions import ConfirmPassword, IssuePassword, RemovePassword, ResetPassword
 from resources.aks.facts import Facts, Stored
 from resources.aks.memo import Offer
-from resources.aks.ownership import ROTATION_TAG, tag
+from resources.aks.ownership import ROTATION_TAG, UNKNOWN_PASSWORD, tag
 from resources.azure.models import Application, Password
 from resources.plan import Action, Plan
 
@@ -82,6 +82,13 @@ def is_expiring(facts: Facts) -> bool:
     if password is None or password.expires is None:
         return False
     return (password.expires - facts.now).total_seconds() <= facts.settings.rotate_before
+
+
+def is_dead(facts: Facts) -> bool:
+    """Whether the password in use has expired, or was removed."""
+    if password := listed(facts, facts.password_in_use):
+        return password.expires is not None and password.expires <= facts.now
+    return facts.password_in_use not in ("", UNKNOWN_PASSWORD)
 
 
 def is_requested(facts: Facts) -> bool:

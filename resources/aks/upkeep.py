@@ -17,7 +17,6 @@ from resources.aks.actions import (
 from resources.aks.creation import recreation_request
 from resources.aks.facts import Facts
 from resources.aks.models import APPROVE
-from resources.aks.ownership import UNKNOWN_PASSWORD
 from resources.aks.record import Record
 from resources.aks.status import USABLE
 from resources.azure.models import Cluster
@@ -49,20 +48,28 @@ def plan(facts: Facts, cluster: Cluster) -> Plan:
     record = _learnt(facts, cluster).but(held=held)
     chores = outcomes.remember(facts, record, "what Azure has")
     if cluster.outcome != "Succeeded":
-        return outcomes.after(chores, _await_approval(facts, changes) if held else _change(facts, changes))
+        if held:
+            return outcomes.after(chores, _await_approval(facts, changes))
+        return outcomes.after(chores, _replace_principal(facts) or _change(facts, changes))
     if refusal := outcomes.foreign_secret(facts, with_password=False):
         return outcomes.after(chores, refusal)
 
     chores += _publishing(facts)
     if facts.password_in_use and facts.application is None:
         return outcomes.after(chores, _identity_gone(facts, cluster))
-    if facts.application and facts.password_in_use and facts.principal is None:
-        steps = [*chores, CreatePrincipal(app_id=facts.application.app_id)]
-        return outcomes.act(facts, "CreatingIdentity", "Replacing the missing service principal.", steps)
+    if replacing := _replace_principal(facts):
+        return outcomes.after(chores, replacing)
     if held:
         return outcomes.after(chores, _await_approval(facts, changes))
     chores += passwords.remove_unused(facts)
     return outcomes.after(chores, _change(facts, changes) if changes else _settled(facts, cluster))
+
+
+def _replace_principal(facts: Facts) -> Plan | None:
+    if facts.application and facts.password_in_use and facts.principal is None:
+        steps = [CreatePrincipal(app_id=facts.application.app_id)]
+        return outcomes.act(facts, "CreatingIdentity", "Replacing the missing service principal.", steps)
+    return None
 
 
 def fixed_field_edits(facts: Facts, cluster: Cluster) -> list[str]:
@@ -120,15 +127,16 @@ def _publishing(facts: Facts) -> list[Action]:
 def _changes(facts: Facts, cluster: Cluster) -> list[Action]:
     """All that stands between the cluster and its spec, in order."""
     spec, pool, title = facts.spec, facts.pool, facts.record.title
-    changes: list[Action] = []
+    repair: list[Action] = []
     resize = pool if pool and not pool.autoscaled and pool.count != spec.nodes else None
     if cluster.outcome in ("Failed", "Canceled"):
         # With the count that is wanted now: the one that failed may have been over quota.
-        changes.append(RepairCluster(cluster=title, counts={resize.name: spec.nodes} if resize else {}))
+        repair.append(RepairCluster(cluster=title, counts={resize.name: spec.nodes} if resize else {}))
         resize = None
-    changes += subnet.changes(facts) if not facts.busy else []
-    # Before scaling: with an expired password, Azure can add no nodes.
-    changes += passwords.rotation(facts)
+    # Without its role, or a password that works, a cluster can be neither repaired nor given nodes.
+    changes = subnet.changes(facts) if not facts.busy else []
+    rotation = passwords.rotation(facts)
+    changes += [*rotation, *repair] if passwords.is_dead(facts) else [*repair, *rotation]
     if resize:
         changes.append(ScaleCluster(cluster=title, pool=resize.name, present=resize.count, count=spec.nodes))
     if _compare(spec.version, cluster) > 0:
@@ -192,9 +200,8 @@ def _settled(facts: Facts, cluster: Cluster) -> Plan:
     """Nothing is left that Perdure may do by itself."""
     in_use, fields = facts.password_in_use, _password_fields(facts)
     password = passwords.listed(facts, in_use)
-    expired = bool(password and password.expires and password.expires <= facts.now)
-    if expired or (password is None and in_use not in ("", UNKNOWN_PASSWORD)):
-        reason, what = ("PasswordExpired", "has expired") if expired else ("PasswordGone", "was removed")
+    if passwords.is_dead(facts):
+        reason, what = ("PasswordExpired", "has expired") if password else ("PasswordGone", "was removed")
         message = (
             f"The password of {facts.record.title} {what}: run `perdure rotate`, which reimages every node."
         )

@@ -1,13 +1,15 @@
 """The planner's rules where something is missing or broken: the record, a tag, a role or a password."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
 from resources.aks.facts import first_record
+from resources.aks.memo import Memo, Setback, Trouble
 from resources.aks.plan import plan
 from resources.aks.record import RECORD, Grant
-from tests.aks.test_plan import OWNER, SUBNET, converged, steps, terminating
+from tests.aks.test_plan import NOW, OWNER, SUBNET, converged, password, steps, terminating
 
 CLUSTERS = "/subscriptions/S/resourcegroups/group/providers/Microsoft.ContainerService/managedClusters"
 GRANT = Grant(scope=SUBNET, principal="p")
@@ -64,3 +66,16 @@ def test_deletion_finds_the_role_on_a_subnet_that_an_adopted_clusters_spec_omits
     facts = terminating(on_a_subnet("", record={"adopted": True, "grant": None}))
     assert facts.grant == GRANT
     assert "RevokeSubnet" in [step.name for step in plan(facts).ahead]
+
+
+def test_a_failed_cluster_gets_back_what_it_lacks_before_it_is_tried_again():
+    trouble = Trouble(reason="OperationFailed", message="It failed.")
+    setback = Setback(trouble=trouble, at=NOW - timedelta(hours=1), count=1, generation=1)
+    failed = {"cluster": {"state": "Failed"}, "memo": Memo(setback=setback)}
+    asked = {"annotations": {"perdure.dev/rotate-password": "1"}}
+    assert steps(on_a_subnet(assigned=False, **failed)) == ["GrantSubnet"]
+    assert steps(on_a_subnet(principal=None, **failed)) == ["CreatePrincipal"]
+    assert steps(converged(listed=[password("k1", days=-1)], **failed)) == ["IssuePassword"]
+    assert steps(converged(listed=[password("x", name="theirs")], **asked, **failed)) == ["IssuePassword"]
+    # A password that still works is not the cause, and must not hold up the repair.
+    assert steps(converged(listed=[password("k1", days=3)], **asked, **failed)) == ["RepairCluster"]
