@@ -5,9 +5,11 @@ The proof is something that a tenant cannot write there: the cluster's own passw
 the namespace, or the operator's setting.
 """
 
-from resources.aks import deletion, outcomes
+from dataclasses import replace
+
+from resources.aks import deletion, names, outcomes
 from resources.aks.actions import AdoptApplication, AdoptCluster, WriteConnection
-from resources.aks.facts import Facts, Original, target_name
+from resources.aks.facts import Confirmed, Facts, Original, target_name
 from resources.aks.models import ADOPT
 from resources.aks.ownership import KEY_TAG, NAMESPACE_TAG, PASSWORD_TAG, UNKNOWN_PASSWORD, Owner, tag
 from resources.azure.models import Cluster
@@ -42,9 +44,24 @@ def plan(facts: Facts, cluster: Cluster) -> Plan:
             f"{NAMESPACE_TAG}={facts.namespace} in Azure, or have it added to PERDURE_AKS_ADOPTABLE."
         )
         return _refuse(facts, "AdoptionNotAllowed", why)
+    if confirmed and not confirmed.knows_password and not _is_dedicated(facts, confirmed):
+        if not asked:
+            why = (
+                f"runs as an application that is not named {names.application_name(facts.name)}, and may be "
+                f"shared. Put its password in Secret {facts.password_secret.name}, or adopt the cluster "
+                f"alone by the annotation {ADOPT}={record.name}."
+            )
+            return _refuse(facts, "AdoptionRefused", why)
+        facts = replace(facts, confirmed=None)
     if facts.busy:
         return outcomes.await_operation(facts)
     return _unneeded_identity(facts, cluster) or _adopt(facts, cluster)
+
+
+def _is_dedicated(facts: Facts, confirmed: Confirmed) -> bool:
+    """Leave to adopt a cluster is no leave to delete an application that others may run as too."""
+    made_as = (f"{facts.name}-crossplane-aks-app", names.application_name(facts.name))
+    return confirmed.application.display_name in made_as
 
 
 def _unneeded_identity(facts: Facts, cluster: Cluster) -> Plan | None:

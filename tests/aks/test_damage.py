@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from resources.aks.facts import first_record
+from resources.aks.facts import Confirmed, first_record
 from resources.aks.memo import Memo, Setback, Trouble
 from resources.aks.plan import plan
 from resources.aks.record import RECORD, Grant
@@ -79,3 +79,23 @@ def test_a_failed_cluster_gets_back_what_it_lacks_before_it_is_tried_again():
     assert steps(converged(listed=[password("x", name="theirs")], **asked, **failed)) == ["IssuePassword"]
     # A password that still works is not the cause, and must not hold up the repair.
     assert steps(converged(listed=[password("k1", days=3)], **asked, **failed)) == ["RepairCluster"]
+
+
+@pytest.mark.parametrize(
+    ("display_name", "knows_password", "annotations", "expected"),
+    [
+        ("web-crossplane-aks-app", False, {}, ["AdoptApplication", "AdoptCluster"]),
+        ("shared by every cluster", True, {}, ["AdoptApplication", "AdoptCluster"]),
+        ("shared by every cluster", False, {"perdure.dev/adopt": "web"}, ["AdoptCluster"]),
+        ("shared by every cluster", False, {}, []),
+    ],
+)
+def test_leave_to_adopt_a_cluster_gives_no_claim_on_a_shared_application(
+    display_name, knows_password, annotations, expected
+):
+    facts = converged(cluster={"tags": {"perdure-namespace": "team"}}, annotations=annotations)
+    application = facts.application.model_copy(update={"display_name": display_name})
+    confirmed = Confirmed(application, facts.principal, knows_password, "k1")
+    ids = {"appObjectID": "a", "servicePrincipalID": "p"}
+    facts = without_record(facts, clusterName="web", providerID=f"{CLUSTERS}/web", **ids)
+    assert steps(replace(facts, application=None, principal=None, confirmed=confirmed)) == expected
