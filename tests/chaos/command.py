@@ -1,6 +1,7 @@
 """Crash Perdure at every write, blow storms over it, and check what the servers are left with."""
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import queue
@@ -63,7 +64,7 @@ def parse_arguments():
     )
     parser.add_argument("--seed", action="extend", nargs="+", type=int, default=[], help="the storms to run")
     parser.add_argument("--list", action="store_true", help="show the writes or the schedules, and stop")
-    parser.add_argument("--jobs", type=int, default=6, help="stacks side by side, about 1.5 GB each (6)")
+    parser.add_argument("--jobs", type=int, default=4, help="stacks side by side, about 1.5 GB each (4)")
     options = parser.parse_args()
     named = ",".join(case.partition("/")[0] for case in options.case)
     try:
@@ -76,7 +77,7 @@ def parse_arguments():
 
 
 def choose_jobs(options):
-    """The longest come first."""
+    """AKS takes longest and comes first. Then the parts take turns, as storms wait while others work."""
     if options.case or options.seed:
         cases = [case.partition("/") for case in options.case]
         jobs = [Job("crash points", system.replace("-", "_"), (rest or "*",)) for system, _, rest in cases]
@@ -85,7 +86,7 @@ def choose_jobs(options):
         return [Job("crash points", system) for system in options.systems]
     shares = (("*/kill",), ("*/refuse", "*/drop", "sign-in"))
     parts = {
-        "crash-points": [Job("crash points", name, cases) for cases in shares for name in options.systems],
+        "crash-points": [Job("crash points", name, cases) for name in options.systems for cases in shares],
         "storms": [Job("storm", str(seed)) for seed in SEEDS],
         "sabotage": [
             Job("sabotage", name)
@@ -93,7 +94,8 @@ def choose_jobs(options):
             if each.system in options.systems
         ],
     }
-    jobs = [job for part, some in parts.items() if options.only in (None, part) for job in some]
+    chosen = [some for part, some in parts.items() if options.only in (None, part)]
+    jobs = filter(None, itertools.chain(*itertools.zip_longest(*chosen)))
     return sorted(jobs, key=lambda job: job.name != "aks")
 
 

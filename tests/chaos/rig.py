@@ -25,6 +25,7 @@ from tests.harness.temporal import Temporal
 
 # Real settings, scaled to servers that take seconds where Azure takes minutes.
 SETTINGS = {
+    "PYTHONDONTWRITEBYTECODE": "",  # Workers start often, and each run's sandbox imports its workflow anew.
     "PERDURE_LOG_LEVEL": "debug",
     "PERDURE_SELECTOR": "liqo.io/remote-cluster-id!=provider",  # Not the stack's own example.
     "PERDURE_AKS_POLL_INTERVAL": "2s",

@@ -13,7 +13,7 @@ from devstack.kube import KubeError
 from tests.chaos.verdict import Invariant, Violation
 from tests.chaos.writes import STATE, Write
 
-_POLL = 2
+_POLL = 3
 
 
 class Life(ABC):
