@@ -11,6 +11,17 @@ from resources.redaction import scrub
 from resources.settings import Settings
 
 _CORE = "temporalio.core"
+_QUIET = 60  # Seconds without a complaint, after which the next is news again.
+
+# Our line, and what Temporal's core says when it means that.
+_COMPLAINTS = {
+    "cannot reach Temporal; retrying": ("gRPC call", "Network error", "tcp connect error"),
+    "a task was slow or outlived its run; Temporal repeats it if needed": (
+        "Task not found when completing",
+        "Activity not found on completion",
+        "TMPRL1104",
+    ),
+}
 
 
 def _scrubbed(logger: WrappedLogger, method: str, event: EventDict) -> EventDict:
@@ -21,20 +32,21 @@ def _scrubbed(logger: WrappedLogger, method: str, event: EventDict) -> EventDict
 
 
 class _OneLinePerOutage(logging.Filter):
-    """Temporal's core logs each retry of each poller, as a dump of Rust types."""
+    """Temporal's core logs each retry of each poller and each late task, as a dump of Rust types."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._last = float("-inf")
+        self._last = dict.fromkeys(_COMPLAINTS, float("-inf"))
 
     def filter(self, record: logging.LogRecord) -> bool:
         text = record.getMessage()
-        if "gRPC call" not in text and "Network error" not in text and "tcp connect error" not in text:
+        line = next((ours for ours, signs in _COMPLAINTS.items() if any(map(text.count, signs))), None)
+        if line is None:
             return True
-        quiet_for, self._last = time.monotonic() - self._last, time.monotonic()
-        record.msg, record.args = "cannot reach Temporal; retrying", ()
+        quiet_for, self._last[line] = time.monotonic() - self._last[line], time.monotonic()
+        record.msg, record.args = line, ()
         record.levelno, record.levelname = logging.WARNING, "WARNING"
-        return quiet_for > 60
+        return quiet_for > _QUIET
 
 
 def configure(settings: Settings) -> logging.Logger:

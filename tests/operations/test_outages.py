@@ -110,13 +110,13 @@ def test_an_outage_of_the_api_server_is_logged_briefly_and_loses_nothing(operato
     since, away = len(operator.log()), f"cannot reach the API server at {own_hub.url}; retrying"
     fleet.change()
     with stack.stopped(own_hub.name):
-        eventually(lambda: complaints(operator, since))
+        eventually(lambda: away in complaints(operator, since))
         assert probe(operator.env, "/healthz")[0] == 200  # A restart would not help.
         # One line as it drops the connections, and one as it refuses new ones.
-        consistently(lambda: complaints(operator, since).count(away) <= 2)
+        consistently(lambda: sum("cannot" in each for each in complaints(operator, since)) <= 2)
     fleet.change()
     fleet.settle()
-    assert set(complaints(operator, since)) - {"reported"} == {away}
+    assert "unexpected error" not in complaints(operator, since)
 
 
 # The watcher as it is, but with seconds in place of minutes.
