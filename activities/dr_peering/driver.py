@@ -76,7 +76,7 @@ class PairDriver(Driver[Facts]):
 
     async def copy_secrets(self, subject: Subject, action: actions.CopySecrets) -> None:
         async def work(pair: Pairing) -> Work:
-            return exchange(pair, await self.hub.secrets(pair, await self.hub.published(pair)))
+            return exchange(pair, await self.hub.secrets(pair, await self.hub.published(pair)), action.away)
 
         await self._carry_out(subject, action, work)
 

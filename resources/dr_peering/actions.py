@@ -43,7 +43,7 @@ class SetUpAgents(_Upkeep):
 
 
 class CopySecrets(_Upkeep):
-    pass
+    away: list[str] = []  # noqa: RUF012
 
 
 class RegisterWithRamen(_Upkeep):

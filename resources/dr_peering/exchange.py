@@ -1,6 +1,6 @@
 """The Secrets that the hub writes: each token's copy for the other side, and what Ramen reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from resources.dr_peering.envelopes import ROOK, S3, Envelope, peer_of, role_of
@@ -44,10 +44,11 @@ def is_disputed(pair: Pairing, published: Published) -> bool:
     )
 
 
-def exchange(pair: Pairing, facts: SecretFacts) -> Work:
+def exchange(pair: Pairing, facts: SecretFacts, away: Container[str] = ()) -> Work:
+    """The clusters in `away` have no ManagedCluster or no namespace, so they can take no copy."""
     work = Work()
     for sender, receiver in pair.directions():
-        for name in copy_names(sender, facts.published):
+        for name in () if receiver.cluster in away else copy_names(sender, facts.published):
             with work.confined():
                 _copy(work, name, sender, receiver, facts)
         for secret in owned_by(sender, facts.published, BLUE, INTERNAL):

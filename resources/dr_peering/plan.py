@@ -97,21 +97,22 @@ def _living(facts: Living) -> Plan:
     pair = facts.pair
     refusal = refused_change(pair.obj)
     findings = [Finding(State.INVALID, "ChangeRefused", refusal)] if refusal else []
+    away = sorted(facts.lost | facts.agents.homeless)
+    secrets = exchange(pair, facts.secrets, away)
+    copying = actions.CopySecrets.of(secrets).model_copy(update={"away": away})
+    copies = [copying.step()] if secrets.changes else []
     if facts.lost:
         awaited = [f"{CLUSTER.title(cluster)}, which does not exist" for cluster in sorted(facts.lost)]
         findings += [Finding(State.WAITING, "AwaitingCluster", each) for each in awaited]
-        return Plan(then=Wait(report=report_of(findings), seconds=RECHECK), claim=False)
+        # After a disaster, Ramen needs the surviving side's credentials more than ever.
+        upkeep = copies if pair.will_clean_up else []
+        return Plan(steps=upkeep, then=Wait(report=report_of(findings), seconds=RECHECK), claim=False)
 
-    steps: list[Step] = []
-    for action, work in (
-        (actions.SetUpAgents, agents.set_up(pair, facts.agents)),
-        (actions.CopySecrets, exchange(pair, facts.secrets)),
-        (actions.RegisterWithRamen, register(pair, facts.ramen)),
-    ):
-        findings += work.findings
-        # A missing namespace can take no copy of a token.
-        if action is actions.SetUpAgents or not facts.agents.homeless:
-            steps += action.steps(work)
+    invitation, registration = agents.set_up(pair, facts.agents), register(pair, facts.ramen)
+    findings += [*invitation.findings, *secrets.findings, *registration.findings]
+    steps = [*actions.SetUpAgents.steps(invitation), *copies]
+    if not away:
+        steps += actions.RegisterWithRamen.steps(registration)
 
     underway, complete = PHASES[pair.type]
     # A repair takes a moment, and is not worth two more writes of the status.

@@ -42,6 +42,20 @@ def test_a_pair_waits_for_its_managed_cluster_and_then_its_namespace(world, hub)
     assert world.says(name, f"ManagedCluster {b.cluster}")["phase"] == "ExchangingSecret"
 
 
+def test_the_survivors_credentials_are_kept_up_after_the_other_cluster_is_lost(world, hub):
+    a, b = world.agents()
+    name = world.paired(a, b)
+    hub.delete("ManagedCluster", b.cluster)
+    world.says(name, f"ManagedCluster {b.cluster}")
+
+    hub.delete("Secret", a.token_name, b.cluster)
+    hub.apply(a.s3_secret(AWS_ACCESS_KEY_ID="rotated"))
+
+    soon(lambda: hub.secret_data(a.s3_name, world.home)["AWS_ACCESS_KEY_ID"] == b"rotated")
+    assert not world.copy(a, b)
+    world.says(name, f"ManagedCluster {b.cluster}")
+
+
 def test_a_type_that_does_not_fit_the_ceph_is_explained(world):
     on_external, on_internal = (
         world.pair(*world.agents(external=True)),
