@@ -4,11 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from resources.dr_peering import binding, retirement
-from resources.dr_peering.agents import is_owner, owner
+from resources.dr_peering.agents import owner
 from resources.dr_peering.envelopes import role_of
 from resources.dr_peering.exchange import Published, Secrets, copy_names, is_derived, owned_by
 from resources.dr_peering.models import Pairing
-from resources.dr_peering.names import ADD_ON, BLUE, CREATED, DR_CLUSTER, DR_POLICY, GREEN, INTERNAL, Peer
+from resources.dr_peering.names import (
+    ADD_ON,
+    BLUE,
+    CREATED,
+    DR_CLUSTER,
+    DR_POLICY,
+    GREEN,
+    INTERNAL,
+    PAIR,
+    Peer,
+)
 from resources.dr_peering.ramen_config import RamenConfig
 from resources.dr_peering.retirement import Spare
 from resources.dr_peering.work import ProfileEdit, SubjectEdit, Work, Write, delete, listed, release
@@ -115,14 +125,12 @@ def kept_for_policies(pair: Pairing, facts: Remains) -> list[str]:
 def dismiss_agents(pair: Pairing, facts: Remains) -> Work:
     work = Work()
     unused = [cluster for cluster in pair.clusters if not facts.users_of_cluster(cluster)]
+    in_use = {each.name for each in facts.others}
     for cluster, add_on in facts.add_ons.items():
         owners = owners_of(add_on or {})
-        if (
-            not add_on
-            or is_deleting(add_on)
-            or not owners
-            or not all(is_owner(each, pair) for each in owners)
-        ):
+        # An owner that is over too does not count, or each of two would leave the add-on to the other.
+        is_kept = any(each.get("kind") != PAIR.kind or each.get("name") in in_use for each in owners)
+        if not add_on or is_deleting(add_on) or not owners or is_kept:
             continue
         if users := facts.users_of_cluster(cluster):
             # They are not owners yet, so the garbage collector would take their agent away with this pair.

@@ -2,14 +2,16 @@
 
 import copy
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devstack.systems.dr_peering_agent import RAMEN_CONFIG, RAMEN_CONFIG_MAP, RAMEN_KEY, ROLE, Agent, encode
-from resources.dr_peering import agents, binding, ramen_config
+from resources.dr_peering import agents, binding, ramen_config, teardown
 from resources.dr_peering.agents import AgentFacts
 from resources.dr_peering.exchange import SecretFacts, exchange
 from resources.dr_peering.models import Pairing
+from resources.dr_peering.names import ADD_ON
 from resources.dr_peering.plan import Living, plan
 from resources.dr_peering.ramen_config import RamenConfig
 from resources.dr_peering.registration import RamenFacts, register
@@ -112,3 +114,29 @@ def test_a_converged_state_plans_nothing_and_reports_what_was_promised(sync, man
     assert second.steps == []
     assert second.then == first.then
     assert bool(first.steps) == (state != before)
+
+
+@pytest.mark.parametrize(
+    ("in_use", "verbs"),
+    [([], ["delete"]), (["second"], []), (["new"], ["patch"])],
+    ids=["both are over", "the other lives", "a third has just come"],
+)
+def test_pairs_that_are_deleted_together_do_not_leave_their_add_on_to_each_other(in_use, verbs):
+    def pairing(name):
+        return Pairing.of(manifest(name, Agent(None, "east"), Agent(None, name), metadata={"uid": name}))
+
+    owners = [agents.owner(pairing(name)) for name in ("first", "second")]
+    remains = teardown.Remains(
+        published={},
+        home=HOME,
+        derived={},
+        spares=[],
+        add_ons={"east": ADD_ON.new("tokenexchange", "east", ownerReferences=owners)},
+        dr_clusters={},
+        binding=None,
+        config=RamenConfig.of(None, HOME),
+        policies=[],
+        others=[*map(pairing, in_use)],
+    )
+
+    assert [each.verb for each in teardown.dismiss_agents(pairing("first"), remains).changes] == verbs
