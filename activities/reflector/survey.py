@@ -2,10 +2,23 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 
-from clients.kube import ApiError, Kube
+from clients.kube import ApiError, Kube, Refused
 from clients.reflector.connection import peer_client
-from resources.objects import SECRET, Kind, Obj, annotations_of, finalizers_of, name_of, namespace_of, uid_of
+from resources.errors import Blocked
+from resources.objects import (
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Obj,
+    annotations_of,
+    finalizers_of,
+    is_deleting,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from resources.plan import Step
 from resources.reflector import identity, kubeconfig, names
 from resources.reflector.copies import Route, finalizer_patch
@@ -30,14 +43,32 @@ async def check(secret: Obj, peer: str, settings: ReflectorSettings) -> None:
 
         async def refusal(kind: Kind) -> ApiError | None:
             try:
-                await remote.items(kind, route.remote_namespace, labels=route.selector, metadata_only=True)
+                # Not `items`, to which a server that knows no such kind looks like one without copies.
+                await anext(
+                    remote.pages(kind, route.remote_namespace, labels=route.selector, metadata_only=True)
+                )
             except ApiError as error:
                 return error
             return None
 
         refusals = await asyncio.gather(*(refusal(each.kind) for each in settings.registered()))
-    if all(refusals):
-        raise next(each for each in refusals if each)
+        if all(refusals):
+            raise next(each for each in refusals if each)
+        record = identity.record_of(secret, peer)
+        if record is None or record.namespaces[:1] != [route.remote_namespace]:
+            await _check_namespace(remote, route)
+
+
+async def _check_namespace(remote: Kube, route: Route) -> None:
+    """A list in a mistyped namespace succeeds, and moving there would delete every copy and make none."""
+    with suppress(Refused):  # A tenant may not ask. Its right to list comes from a Role in that namespace.
+        found = await remote.get(NAMESPACE, route.remote_namespace, metadata_only=True)
+        if found is None or is_deleting(found):
+            raise Blocked(
+                "NamespaceMissing",
+                f"{NAMESPACE.title(route.remote_namespace)} is missing or terminating on peer {route.peer}: "
+                f"create it there, or correct the annotation {names.REMOTE_NAMESPACE}.",
+            )
 
 
 async def held_objects(

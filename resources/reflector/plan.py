@@ -128,9 +128,12 @@ def _chores(facts: Facts) -> list[Action]:
             continue
         if not refusal and not identity.is_held(other, peer):
             actions.append(HoldSecret(secret=ref))
+        remedy = (
+            "this one takes over once that has drained" if is_deleting(facts.secret) else "delete one of them"
+        )
         message = (
             f"{ref} is not used, since {SECRET.title_of(facts.secret)} is an identity for peer {peer} too: "
-            "delete one of them."
+            f"{remedy}."
         )
         report = refusal or Report(state=State.BLOCKED, reason="Duplicate", message=message)
         shown = AnnotationShape().read(other)

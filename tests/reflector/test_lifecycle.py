@@ -104,7 +104,8 @@ def test_copies_that_new_credentials_cannot_reach_are_reported(peering):
 
 
 def test_a_bad_edit_is_reported_and_stops_nothing(peering):
-    peering.start()
+    copy = peering.start().replicate("shop")
+    server = yaml.safe_load(peering.kubeconfig)["clusters"][0]["cluster"]["server"]
     for reason, text, kubeconfig, annotations in [
         ("InvalidKubeconfig", "not valid YAML", "clusters: [", None),
         (
@@ -120,6 +121,8 @@ def test_a_bad_edit_is_reported_and_stops_nothing(peering):
             edited(peering.kubeconfig, user={"token": "wrong"}),
             None,
         ),
+        ("NotFound", "stay in use", edited(peering.kubeconfig, cluster={"server": f"{server}/wrong"}), None),
+        ("NamespaceMissing", "Namespace mistyped", None, {REMOTE_NAMESPACE: "mistyped"}),
     ]:
         peering.put_secret(kubeconfig, annotations=annotations).says(reason, text)
         peering.flush()
@@ -127,6 +130,7 @@ def test_a_bad_edit_is_reported_and_stops_nothing(peering):
     peering.start()
 
     assert peering.activities() == [None]
+    assert peering.copy("shop") == copy
 
 
 @pytest.mark.parametrize("same", [True, False], ids=["same kubeconfig", "another kubeconfig"])
@@ -150,9 +154,12 @@ def test_a_duplicate_takes_over_once_the_incumbent_has_gone(peerings):
     first = peerings().start()
     second = peerings(peer=first.peer).put_secret()
     second.says("Duplicate")
+    first.replicate("shop")
 
     first.delete_secret()
 
+    second.says("Duplicate", "takes over once that has drained")
+    first.delete("shop")
     second.says("Replicating")
     second.flush()
 
