@@ -186,6 +186,9 @@ class Mirror:
         peering, route = self._peering, self._route
         self._contested.pop(name, None)
         self._futile.pop(name, None)
+        if local:
+            # The copy for an object that opts in again repairs nothing.
+            self._fights.forget(uid_of(local), "remote create")
         held = local is not None and route.holds(local, peering.neighbours)
         copy = self.remote.get(name) if self.remote.is_current else None
         if not held and not (copy and route.may_collect(copy)):

@@ -217,6 +217,15 @@ def test_an_object_that_no_longer_asks_for_this_peer_loses_copy_and_finalizer(li
     assert not live.copy(name)
 
 
+def test_opting_out_and_in_again_is_not_taken_for_a_second_writer(live, name):
+    live.replicate(name)
+    for _ in range(6):
+        live.edit(name, metadata={"labels": {"liqo.io/replication": "false"}})
+        soon(lambda: not meta(live.local(name), "finalizers"))
+        live.edit(name, metadata={"labels": {"liqo.io/replication": "true"}})
+        soon(lambda: live.copy(name))
+
+
 def test_labels_and_annotations_stay_in_step_beside_the_providers_own(live, name):
     live.replicate(name, labels={"a": "1", "b": "1"}, annotations={"a": "1", "b": "1"})
     live.tamper(name, metadata={"labels": {"theirs": "1", "a": "x"}, "annotations": {"theirs": "1"}})
