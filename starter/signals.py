@@ -17,7 +17,9 @@ from starter.routes import Target
 
 log = structlog.get_logger()
 
-TASK_TIMEOUT = timedelta(seconds=5)  # How long a killed worker can hold a run.
+# How long a killed worker can hold a run. The SDK renews a slow task with a fifth of this to spare, and with
+# only a second to spare a starved worker lost every task and did it again.
+TASK_TIMEOUT = timedelta(seconds=10)
 _RPC_TIMEOUT = timedelta(seconds=10)
 
 

@@ -101,7 +101,7 @@ class Informer(Generic[T]):
             self._forget(set(self._known))
         elif isinstance(error, Unreachable):
             self._kube.outage.failed(error.cause)
-        elif error.status == 503:
+        elif error.status in (429, 503):
             self._kube.outage.failed("it is starting or overloaded")
         elif news:
             log.warning("cannot watch; retrying", resource=self.source.kind.resource, cause=error.message)
