@@ -4,6 +4,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 JOBS ?= 2
 
+# Tests start hundreds of Python processes, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Other projects' CRDs, samples and recordings, where a copy lies beside this checkout.
 ifneq ($(wildcard ../shared/azure-recordings),)
 export PERDURE_TEST_SHARED ?= $(abspath ../shared)
