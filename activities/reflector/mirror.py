@@ -85,6 +85,13 @@ class Mirror:
             if self._route.wants(local) or self._route.holds(local, self._peering.neighbours):
                 yield name
 
+    def has_moved(self, name: str) -> bool:
+        """Whether a copy in a former namespace can go. After a mistyped move it is the only one."""
+        local = self.local.get(name)
+        if local and self._route.wants(local):
+            return self.remote.get(name) is not None
+        return self.local.is_current or self.local.is_absent
+
     def title(self, name: str) -> str:
         return self.kind.title(name, self._route.local_namespace)
 

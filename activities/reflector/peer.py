@@ -14,7 +14,7 @@ from activities.reflector.work import WorkQueue
 from clients.kube import ApiError
 from clients.outage import back_off
 from resources.errors import Fault, Outdated, Passing
-from resources.objects import Obj, is_deleting
+from resources.objects import Obj, is_deleting, name_of
 from resources.plan import Report, State
 from resources.redaction import scrub
 from resources.reflector.protocol import Ending, Health
@@ -170,7 +170,7 @@ class Peer:
             try:
                 copies, forbidden = await self._copies(namespace)
                 for mirror, obj in copies:
-                    if not is_deleting(obj):
+                    if not is_deleting(obj) and mirror.has_moved(name_of(obj)):
                         await mirror.delete(obj)
             except Fault as fault:
                 if is_forbidden(fault):

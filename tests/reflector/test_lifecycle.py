@@ -92,6 +92,20 @@ def test_a_new_remote_namespace_moves_the_copies(peering):
     assert len(peering.activities()) == 2
 
 
+def test_a_mistyped_move_that_nothing_could_check_costs_no_copy(peering, operator):
+    peering.start().replicate("shop")
+    copy = peering.copy("shop")
+    operator.terminate()
+    peering.put_secret(annotations={REMOTE_NAMESPACE: "mistyped"})
+
+    operator.start()
+
+    peering.says("NotFound", "mistyped")
+    assert peering.copy("shop") == copy
+    peering.put_secret().says("Replicating")
+    assert peering.copy("shop") == copy
+
+
 def test_copies_that_new_credentials_cannot_reach_are_reported(peering):
     peering.start().replicate("shop")
     old, peering.there = peering.there, peering.remote.new_namespace()
