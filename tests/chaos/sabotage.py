@@ -34,8 +34,8 @@ SABOTAGES = {
     "forgets-a-password": Sabotage(
         Invariant.EXACTLY_ONE,
         "resources/aks/passwords.py",
-        "def remove_unused(facts: Facts) -> list[Action]:\n",
-        "def remove_unused(facts: Facts) -> list[Action]:\n    return []\n",
+        "def is_ours(password: Password) -> bool:\n",
+        "def is_ours(password: Password) -> bool:\n    return False\n",
         "aks",
         "create/*addPassword/drop",
     ),
