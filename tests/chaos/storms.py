@@ -34,6 +34,7 @@ _ANSWERS = {
     "echoed secrets": replies.echo,
     "hang-ups": replies.hang_up,
 }
+_DEEDS = {"create": "creations", "re-create": "re-creations", "rotate_credentials": "credentials rotated"}
 WEATHER = (*_ANSWERS, "lost replies", "late writes")
 UPSETS = (
     *("kill worker", "kill watcher", "freeze worker", "freeze watcher"),
@@ -163,9 +164,7 @@ class _Storm:
                 if not life.settle(PATIENCE):
                     return
             _patiently(life.enter, entry.what.removeprefix("re-"))
-            self._count(
-                {"re-create": "re-creations", "rotate_credentials": "rotations"}.get(entry.what, "edits")
-            )
+            self._count(_DEEDS.get(entry.what, "edits"))
         self._calm.wait()
         if life.settle(PATIENCE):
             life.enter("delete")
