@@ -8,6 +8,7 @@ import os
 import platform
 import sys
 import time
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,11 @@ MEASURES = {
     "worker": footprint.measure_worker,
     "cli": footprint.measure_cli,
 }
+# These have no baseline to alternate with, and take minutes for each round.
+_LONG = ("clusters", "throttled", "watcher", "worker")
 
 
-def _write(rows: list[Row], rounds: int, folder: Path) -> None:
+def _write(rows: list[Row], folder: Path) -> None:
     machine = {
         "cores": os.cpu_count(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
@@ -38,9 +41,7 @@ def _write(rows: list[Row], rounds: int, folder: Path) -> None:
     }
     results = [dataclasses.asdict(row) | {"value": row.value, "met": row.met} for row in rows]
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.json").write_text(
-        json.dumps({**machine, "rounds": rounds, "results": results}, indent=1) + "\n"
-    )
+    (folder / "results.json").write_text(json.dumps({**machine, "results": results}, indent=1) + "\n")
     curves: dict[str, Any] = {}
     for row in rows:
         curves |= row.details.get("curves", {})
@@ -55,16 +56,27 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=3, help="how often to repeat each (default 3)")
     parser.add_argument("--out", type=Path, default=Path(".bench"), help="where to write (default .bench)")
+    parser.add_argument(
+        "--long-rounds", type=int, default=1, help=f"the same for {', '.join(_LONG)} (default 1)"
+    )
     args = parser.parse_args()
     if unknown := set(args.measures) - set(MEASURES):
         parser.error(f"there is no measure {unknown.pop()!r}; choose from {', '.join(MEASURES)}")
     rows: list[Row] = []
+    failed = []
     for name in args.measures or MEASURES:
         started = time.monotonic()
-        rows += asyncio.run(MEASURES[name](args.rounds))
+        try:
+            rows += asyncio.run(MEASURES[name](args.long_rounds if name in _LONG else args.rounds))
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            continue
         sys.stderr.write(f"Measured {name} in {time.monotonic() - started:.0f} s\n")
-        _write(rows, args.rounds, args.out)
+        _write(rows, args.out)
     sys.stdout.write(table(rows) + "\n")
+    if failed:
+        sys.exit(f"Could not measure: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
