@@ -2,7 +2,6 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-JOBS ?= 2
 
 # Tests start hundreds of Python processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +30,7 @@ demo: install ## Show every system at work on local servers (ARGS="--systems aks
 	$(BIN)/perdure dev demo $(ARGS)
 
 test: lint ## Lint, then run the tests (ARGS=tests/aks for some)
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 chaos: install ## Crash it at every write and in storms, and check the guarantees (ARGS=--help)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -15,6 +15,8 @@ from tests.harness.operators import Operators
 
 TESTS = Path(__file__).parent
 NEEDS_NO_SYSTEM = {"core", "devstack"}
+# Two lanes of about equal length, each on its own stack. They are fixed so that a failure can be repeated.
+FIRST_LANE = {"aks", "azure_wire", "bootstrap_blob", "core", "deploy", "dr_peering"}
 
 
 def _folder(setting):
@@ -38,7 +40,11 @@ def pytest_configure():
             del os.environ[name]
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        first = item.path.relative_to(TESTS).parts[0] in FIRST_LANE
+        item.add_marker(pytest.mark.xdist_group("first" if first else "second"))
     if not _folder("PERDURE_TEST_SHARED"):
         config.hook.pytest_deselected(items=[item for item in items if "shared" in item.fixturenames])
         items[:] = [item for item in items if "shared" not in item.fixturenames]

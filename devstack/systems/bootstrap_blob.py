@@ -41,6 +41,20 @@ def container(stack: Stack, cluster: str = CLUSTERS[0]) -> ContainerClient:
     )
 
 
+def register_accounts(stack: Stack) -> None:
+    """Tell the Azure stand-in that Azurite serves these accounts."""
+    control = azure.Control(stack.azure_url, stack.ca_file)
+    for cluster in CLUSTERS:
+        with container(stack, cluster) as blobs:
+            account = azure.StorageAccount(
+                group=cluster,
+                name=account_name(cluster),
+                blob_endpoint=blobs.url.removesuffix(CONTAINER),
+                keys=(blobs.credential.account_key,),
+            )
+        control.put_account(account)
+
+
 def credential_data(caller: azure.Caller) -> dict[str, str | bytes]:
     values = {
         "clientid": caller.client_id,
@@ -66,17 +80,10 @@ class BootstrapBlob(Plugin):
         )
 
     def seed(self, stack: Stack) -> None:
-        control = azure.Control(stack.azure_url, stack.ca_file)
         for cluster in CLUSTERS:
             with container(stack, cluster) as blobs:
                 blobs.create_container()
-                account = azure.StorageAccount(
-                    group=cluster,
-                    name=account_name(cluster),
-                    blob_endpoint=blobs.url.removesuffix(CONTAINER),
-                    keys=(blobs.credential.account_key,),
-                )
-            control.put_account(account)
+        register_accounts(stack)
         namespace = organization_namespace(ORGANIZATION)
         stack.hub.ensure_namespace(namespace)
         admin = azure.Caller(client_id=azure.ADMIN_CLIENT_ID, client_secret=azure.ADMIN_CLIENT_SECRET)

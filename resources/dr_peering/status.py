@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from resources.dr_peering.models import Pairing
-from resources.objects import Obj, dig, is_deleting
+from resources.objects import Obj, dig, is_deleting, parse_time
 from resources.plan import Report, State
 from resources.status import Shown, kstatus, read_kstatus, status_patch
 
@@ -32,7 +32,14 @@ class PhaseShape:
         if shown is None and (phase or message):
             is_complete = any(phase == complete for _, complete in PHASES.values())
             state = State.BLOCKED if message else State.READY if is_complete else State.PROGRESSING
-            shown = Shown(state=state, reason=phase or "NotAccepted", message=message)
+            shown = Shown(state=state, reason=phase or "NotAccepted", message=message, since=_written(obj))
         if shown and message.startswith(WAITING_FOR):
             return shown.model_copy(update={"state": State.WAITING})
         return shown
+
+
+def _written(obj: Obj) -> datetime | None:
+    """When the status last changed. With no conditions, only the API server's own records tell."""
+    entries = dig(obj, "metadata", "managedFields") or []
+    times = [parse_time(each.get("time")) for each in entries if each.get("subresource") == "status"]
+    return max(filter(None, times), default=None)

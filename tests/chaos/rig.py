@@ -67,6 +67,8 @@ class Rig:
         return self
 
     def __exit__(self, *_):
+        if "azurite" in self.proxies:
+            bootstrap_blob.register_accounts(self.stack)  # They may point at a proxy that is about to close.
         for each in (*self.proxies.values(), self.tap):
             self._wait(each.close())
         self._wait(_cancel_others())
