@@ -101,8 +101,10 @@ async def _lone(bench: Lab, azure: Control) -> float:
     """Azure finishes a third of the way into a poll interval."""
     azure.add(Timing(about="lone", create=3600))
     ready = asyncio.create_task(_create(bench, ["lone"]))
-    while not azure.requests(method="GET", path="/operations/", about="lone"):  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
+    async with asyncio.timeout(60):
+        # The first look follows this request at once, so the intervals count from it.
+        while not azure.requests(method="PUT", path="managedClusters", about="lone"):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
     await asyncio.sleep(_POLL / 3)
     azure.finish("lone")
     finished = time.monotonic()
