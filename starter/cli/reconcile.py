@@ -65,15 +65,18 @@ def reconcile(
 class _Follower:
     def __init__(self, client: Client, workflow_id: str) -> None:
         self.last = Progress(reason="Unanswered", message="No worker has answered. Try `perdure doctor`.")
+        self._client = client
         self._handle = client.get_workflow_handle(workflow_id)
         self._said = ""
 
     async def follow(self) -> None:
         """A query is answered only after the signal before it, so no answer here is from an earlier look."""
         while True:
-            status = (await self._handle.describe()).status
+            latest = await self._handle.describe()
+            # This very run: the watcher may start another between the two questions.
+            status, this = latest.status, self._client.get_workflow_handle(latest.id, run_id=latest.run_id)
             try:
-                self.last = await self._handle.query(keys.QUERY, result_type=Progress, rpc_timeout=PATIENCE)
+                self.last = await this.query(keys.QUERY, result_type=Progress, rpc_timeout=PATIENCE)
             except (RPCError, WorkflowQueryFailedError):
                 pass  # What was last heard stands, be it only that nobody has answered.
             else:

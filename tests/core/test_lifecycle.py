@@ -11,6 +11,7 @@ from resources import keys
 from resources.errors import Outdated
 from resources.objects import CONFIG_MAP
 from resources.protocol import Ref, Revision, StepCall
+from starter.cli.reconcile import _Follower
 from starter.routes import Target
 from starter.signals import Signaller
 from tests.core.widget import PASSWORD, SYSTEM, WIDGET
@@ -218,3 +219,20 @@ async def test_abandoning_stops_a_removal_that_was_already_planned(rig):
     with pytest.raises(Outdated):
         await Steps(rig.driver).run("Remove", planned)
     assert rig.text() == "one"
+
+
+async def test_reconcile_is_not_misled_by_a_run_that_starts_as_the_last_one_is_read(rig, monkeypatch):
+    rig.apply(text="one")
+    await rig.settle()
+    follower = _Follower(rig.client, rig.id)
+    describe = follower._handle.describe
+
+    async def describe_then_start_another():
+        described = await describe()
+        rig.apply(wait=3600)
+        await rig.wake()
+        return described
+
+    monkeypatch.setattr(follower._handle, "describe", describe_then_start_another)
+    await follower.follow()
+    assert follower.last.state == "Ready"
