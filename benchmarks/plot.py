@@ -23,6 +23,7 @@ def draw(curves: dict[str, dict[int, list[float]]], path: Path) -> None:
     )
     axes.set_xticks(counts, map(str, counts))
     axes.yaxis.set_major_formatter("{x:g}")
+    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path, dpi=110)
