@@ -9,6 +9,7 @@ from resources import gates
 from resources.objects import (
     Obj,
     finalizers_of,
+    is_abandoned,
     is_deleting,
     timestamp,
 )
@@ -62,7 +63,7 @@ async def _observe(driver: Driver[Any], call: ObserveCall) -> Observation:
     subject = Subject(
         call.ref, obj, call.now, call.notes if same_object else {}, call.dry_run or observe_only
     )
-    if is_deleting(obj) and gates.is_abandoned(obj):
+    if is_deleting(obj) and is_abandoned(obj):
         return observed(await driver.abandon(subject))
     plan = driver.plan(await driver.observe(subject))
     ignored = not isinstance(plan.then, Again) and plan.then.report.state is State.IGNORED

@@ -15,7 +15,7 @@ from clients.metrics import TIME_TO_READY
 from clients.outage import back_off
 from resources import gates
 from resources.errors import Outdated
-from resources.objects import Obj, dig, finalizers_of, is_deleting, parse_time
+from resources.objects import Obj, dig, finalizers_of, is_abandoned, is_deleting, parse_time
 from resources.plan import Event, Report, State
 from resources.protocol import RecordCall, Revision
 from resources.status import Shown
@@ -77,7 +77,7 @@ async def _release(driver: Driver[Any], obj: Obj, report: Report, now: datetime)
         await _announce(driver, obj, report, now)
     for event in report.events:
         await emit(driver.kube, driver.system.kind, obj, event, now)
-    remaining = driver.system.finalizers_after_release(obj, abandoned=gates.is_abandoned(obj))
+    remaining = driver.system.finalizers_after_release(obj, abandoned=is_abandoned(obj))
     if remaining != finalizers_of(obj):
         await _set_finalizers(driver, obj, remaining)
         log.info("released", reason=report.reason)

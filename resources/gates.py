@@ -56,10 +56,6 @@ def hands_off(system: System, obj: Obj, settings: Settings) -> Report | None:
     return None
 
 
-def is_abandoned(obj: Obj) -> bool:
-    return annotations_of(obj).get(keys.ABANDON) == "true"
-
-
 def freeze_reason(brake: dict[str, str], system: str) -> str | None:
     """Why the system is frozen, given the data of the freeze ConfigMap."""
     for key in (keys.FREEZE_ALL, system):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from resources import keys
+
 Obj = dict[str, Any]
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -108,6 +110,10 @@ def owners_of(obj: Obj) -> list[Obj]:
 
 def is_deleting(obj: Obj) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def is_abandoned(obj: Obj) -> bool:
+    return annotations_of(obj).get(keys.ABANDON) == "true"
 
 
 def secret_data(secret: Obj) -> dict[str, bytes]:

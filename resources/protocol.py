@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from resources import keys
-from resources.objects import Obj, annotations_of, generation_of, is_deleting, uid_of
+from resources.objects import Obj, generation_of, is_abandoned, is_deleting, uid_of
 from resources.plan import Model, Notes, Plan, Report, State, Step
 
 
@@ -59,7 +58,7 @@ class Revision(Model):
 
     @classmethod
     def of(cls, obj: Obj) -> "Revision":
-        abandoned = is_deleting(obj) and annotations_of(obj).get(keys.ABANDON) == "true"
+        abandoned = is_deleting(obj) and is_abandoned(obj)
         return cls(
             uid=uid_of(obj), generation=generation_of(obj), deleting=is_deleting(obj), abandoned=abandoned
         )

@@ -12,7 +12,7 @@ from clients.kube.events import emit
 from clients.reflector.connection import tls
 from resources import gates, keys
 from resources.errors import Blocked, Fault, Outdated, Passing
-from resources.objects import SECRET, Obj, annotations_of, is_deleting, uid_of
+from resources.objects import SECRET, Obj, annotations_of, is_abandoned, is_deleting, uid_of
 from resources.plan import Event, Notes, Plan
 from resources.protocol import Ref
 from resources.reflector import identity, kubeconfig, names, protocol
@@ -60,7 +60,7 @@ class ReflectorDriver(Driver[Facts]):
             replication=protocol.Replication.model_validate(subject.notes.get(protocol.REPLICATION, {})),
             checked=subject.notes.get(protocol.CHECKED),
         )
-        if facts.declared_dead or gates.is_abandoned(secret) or is_deleting(secret):
+        if facts.declared_dead or is_abandoned(secret) or is_deleting(secret):
             held = await survey.held_objects(self.kube, secret, peer, self.options)
             facts = replace(facts, holds_objects=bool(held))
         if subject.dry_run and self._can_connect(facts):
@@ -167,7 +167,7 @@ class ReflectorDriver(Driver[Facts]):
 
     def _can_connect(self, facts: Facts) -> bool:
         secret = facts.secret
-        left = facts.declared_dead or gates.is_abandoned(secret)
+        left = facts.declared_dead or is_abandoned(secret)
         refused = facts.unusable or identity.disqualified(secret, facts.peer, self.options)
         return (
             not (left or refused)

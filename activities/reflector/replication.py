@@ -18,7 +18,7 @@ from clients.fence import fenced
 from clients.kube import Informer, Key, Source
 from resources import gates
 from resources.errors import Fault, Passing
-from resources.objects import SECRET, Obj, annotations_of, is_deleting, uid_of
+from resources.objects import SECRET, Obj, annotations_of, is_abandoned, is_deleting, uid_of
 from resources.reflector import identity, names, protocol
 from resources.reflector.protocol import Assignment, Ending, Health
 from resources.reflector.settings import ReflectorSettings
@@ -124,7 +124,7 @@ class _Session:
                 and identity.named_peer(secret) == assignment.peer
                 and not gates.hands_off(SYSTEM, secret, settings)
                 and not gates.is_observe_only(SYSTEM, secret, settings)
-                and not gates.is_abandoned(secret)
+                and not is_abandoned(secret)
             )
             if secret:
                 peering.keeps_orphans = names.RESTORED in annotations_of(secret)

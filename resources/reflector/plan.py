@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from resources import keys
 from resources.errors import Fault
-from resources.gates import is_abandoned
-from resources.objects import SECRET, Obj, annotations_of, is_deleting, namespace_of, uid_of
+from resources.objects import SECRET, Obj, annotations_of, is_abandoned, is_deleting, namespace_of, uid_of
 from resources.plan import Action, Done, Event, Notes, Plan, Report, State, Step, Wait
 from resources.reflector import identity, names
 from resources.reflector.actions import (
