@@ -51,6 +51,7 @@ class Informer(Generic[T]):
         self.source = source
         self.synced = asyncio.Event()  # Set once a whole list has been read: until then, empty means unknown.
         self.tried = asyncio.Event()  # Set once the first list has succeeded or failed.
+        self.listing = False  # While it is, one change may stand for many writes.
         self.error: ApiError | None = None  # Why the view may be stale now.
         self.heard = time.monotonic()  # The last answer from the server.
         self.stirred = time.monotonic()  # The last sign of life from this loop, failures included.
@@ -71,9 +72,9 @@ class Informer(Generic[T]):
     async def run(self) -> None:
         failures = 0
         while True:
-            started = time.monotonic()
+            started, self.listing = time.monotonic(), not self._version
             try:
-                await (self._watch() if self._version else self._list())
+                await (self._list() if self.listing else self._watch())
             except ApiError as error:
                 await self._recover(error, failures)
                 failures += 1

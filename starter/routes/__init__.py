@@ -3,9 +3,13 @@
 A watch reduces each object to a `Link`. When an object changes, the topics that it announces, before and
 after, reach every link that follows one of them. A follower with a target is woken. One without passes the
 news on under its own topics, which is how a Secret reaches a cluster through its Provider.
+
+A workflow that is setting an object up would be woken by each thing that it makes. So its link says which
+things it `expects`, and their creation does not wake it. Nothing is missed if somebody else creates one: the
+workflow then finds it there, or its own conditional write fails and it reads again.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
@@ -65,10 +69,13 @@ class Link:
     target: Target | None = None  # Woken by this object's changes and by what it follows, and on resync.
     announces: tuple[str, ...] = ()
     follows: tuple[str, ...] = ()
-    held: bool = False  # It has our finalizer. Adding that is our own doing; losing it is a change.
+    # Our finalizer and labels on a primary object. Adding one is our own doing; losing one is a change.
+    held: tuple[str, ...] = ()
     state: State | None = None  # What a primary object shows, if that is about its current spec.
     # For an object that many share: a fingerprint for each topic, which is announced only when that changes.
     parts: Mapping[str, str] | None = None
+    name: str | None = None  # Its own topic, if some workflow may expect it.
+    expects: tuple[str, ...] = ()  # The objects and parts that the target's workflow is about to create.
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,12 @@ def topic(kind: Kind, name: str, namespace: str | None = None) -> str:
 
 def by_name(kind: Kind) -> Callable[[Obj], Link]:
     """The link of an object that announces every change under its own name."""
-    return lambda obj: Link(version_of(obj), announces=(topic(kind, name_of(obj), namespace_of(obj)),))
+
+    def link(obj: Obj) -> Link:
+        name = topic(kind, name_of(obj), namespace_of(obj))
+        return Link(version_of(obj), announces=(name,), name=name)
+
+    return link
 
 
 def primary(
@@ -97,9 +109,14 @@ def primary(
     *,
     announces: Iterable[str] = (),
     follows: Iterable[str] = (),
+    expects: Iterable[str] = (),
+    own_labels: Collection[tuple[str, str]] = (),
     also: object = None,
 ) -> Link | None:
-    """The link of a primary object: status and bookkeeping are no change, and a change in `also` is one."""
+    """The link of a primary object: status and bookkeeping are no change, and a change in `also` is one.
+
+    `expects` counts only while the object shows that its workflow is at work.
+    """
     ref = system.ref_of(obj) if gates.in_scope(system, obj, config.core) else None
     ignored = {LAST_APPLIED, keys.STATE, *system.bookkeeping}
     shown = system.shape.read(obj)
@@ -107,7 +124,7 @@ def primary(
         uid_of(obj),
         generation_of(obj),
         is_deleting(obj),
-        labels_of(obj),
+        dict(each for each in labels_of(obj).items() if each not in own_labels),
         {key: value for key, value in annotations_of(obj).items() if key not in ignored},
         owners_of(obj),
         [each for each in finalizers_of(obj) if each != system.finalizer],
@@ -121,8 +138,21 @@ def primary(
     if ref is None:
         # Not ours to wake, but it may share something with objects that are.
         return Link(fingerprint, announces=tuple(announces)) if announces else None
-    held = system.finalizer in finalizers_of(obj)
-    return Link(fingerprint, Target.of(system, ref), tuple(announces), tuple(follows), held, state)
+    held = [key for key, value in own_labels if labels_of(obj).get(key) == value]
+    at_work = False
+    if system.finalizer in finalizers_of(obj):
+        held.append(system.finalizer)
+        makes_things = not is_deleting(obj) and not gates.is_observe_only(system, obj, config.core)
+        at_work = state is State.PROGRESSING and makes_things
+    return Link(
+        fingerprint,
+        Target.of(system, ref),
+        tuple(announces),
+        tuple(follows),
+        tuple(held),
+        state,
+        expects=tuple(expects) if at_work else (),
+    )
 
 
 def files_of(system: str, config: Config) -> dict[str, str]:

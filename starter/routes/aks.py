@@ -21,12 +21,12 @@ def watches(config: Config) -> list[Watch]:
 
 def _cluster(config: Config, cluster: Obj) -> Link | None:
     name, namespace = name_of(cluster), namespace_of(cluster)
-    follows = (
-        topic(PROVIDER, dig(cluster, "spec", "providerRef", "name") or "", namespace),
+    provider = topic(PROVIDER, dig(cluster, "spec", "providerRef", "name") or "", namespace)
+    secrets = (
         topic(SECRET, dig(cluster, "spec", "connectionSecretRef", "name") or name, namespace),
         topic(SECRET, principal_secret(name), namespace),
     )
-    return primary(SYSTEM, cluster, config, follows=follows)
+    return primary(SYSTEM, cluster, config, follows=(provider, *secrets), expects=secrets)
 
 
 def _provider(provider: Obj) -> Link:

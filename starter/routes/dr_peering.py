@@ -1,5 +1,6 @@
 """What wakes a MirrorPeer: a change on either of its clusters, or to its own part of what all pairs share."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from clients.kube import Source
@@ -68,7 +69,27 @@ def _pair(config: Config, obj: Obj) -> Link | None:
     follows = [*clusters, *derived, _BINDING]
     if pair.manages_s3 or is_deleting(obj):
         follows += [_RAMEN, *(_profile(peer.s3_name) for peer in pair.peers)]
-    return primary(SYSTEM, obj, config, announces=clusters, follows=follows)
+    return primary(
+        SYSTEM,
+        obj,
+        config,
+        announces=clusters,
+        follows=follows,
+        expects=_to_make(pair, config.core.pod_namespace),
+        own_labels=[(names.BACKUP, "resource")],
+    )
+
+
+def _to_make(pair: Pairing, home: str) -> Iterator[str]:
+    for peer, other in pair.directions() if pair.type == "async" else ():
+        yield topic(SECRET, peer.token_name, other.cluster)
+    for peer in pair.peers:
+        yield _cluster(peer.cluster)  # Its part of the binding.
+        yield _profile(peer.s3_name)
+        yield topic(ADD_ON, names.ADD_ON_NAME, peer.cluster)
+        yield topic(DR_CLUSTER, peer.cluster)
+        for name in peer.secret_names:
+            yield topic(SECRET, name, home)
 
 
 def _pair_for_sweep(obj: Obj) -> Link:
@@ -89,12 +110,14 @@ def _spec_version(obj: Obj, *also: object) -> str:
 
 def _add_on(obj: Obj) -> Link:
     fingerprint = _spec_version(obj, annotations_of(obj).get(names.MODE), owners_of(obj))
-    return Link(fingerprint, _SWEEP, (_cluster(namespace_of(obj)),))
+    cluster = namespace_of(obj)
+    return Link(fingerprint, _SWEEP, (_cluster(cluster),), name=topic(ADD_ON, name_of(obj), cluster))
 
 
 def _dr_cluster(obj: Obj) -> Link:
-    released = annotations_of(obj).get(names.RELEASED)
-    return Link(_spec_version(obj, released), _SWEEP if released else None, (_cluster(name_of(obj)),))
+    name, released = name_of(obj), annotations_of(obj).get(names.RELEASED)
+    target = _SWEEP if released else None
+    return Link(_spec_version(obj, released), target, (_cluster(name),), name=topic(DR_CLUSTER, name))
 
 
 def _secret(home: str, obj: Obj) -> Link | None:
@@ -102,7 +125,7 @@ def _secret(home: str, obj: Obj) -> Link | None:
     if not (role_of(obj) or names.is_hashed(name) or names.RETIRED in labels_of(obj)):
         return None
     derived = (topic(SECRET, name),) if namespace == home else ()
-    return Link(version_of(obj), _SWEEP, (_cluster(namespace), *derived))
+    return Link(version_of(obj), _SWEEP, (_cluster(namespace), *derived), name=topic(SECRET, name, namespace))
 
 
 def _binding(obj: Obj) -> Link:

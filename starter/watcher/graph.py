@@ -12,8 +12,29 @@ class Graph:
         self._followers: dict[str, dict[Hashable, Link]] = defaultdict(dict)
         self._with_target: dict[Hashable, Link] = {}
 
-    def update(self, node: Hashable, old: Link | None, new: Link | None) -> set[Target]:
-        """Replace the link of one object, and return the workflows that its change concerns."""
+    def update(
+        self, node: Hashable, old: Link | None, new: Link | None, *, one_write: bool = False
+    ) -> set[Target]:
+        """Replace the link of one object, and return the workflows that its change concerns.
+
+        Only a change that is known to be `one_write` can be the very one that a workflow expects.
+        """
+        self._replace(node, old, new)
+        woken: list[Link] = []
+        before, after = (link.parts or {} if link else {} for link in (old, new))
+        for topic in {topic for topic, _ in before.items() ^ after.items()}:
+            created = topic if one_write and topic not in before else None
+            woken += [each for each in self._reached([topic]) if created not in each.expects]
+        if not (old and new and _same(old, new)):
+            links = [link for link in (old, new) if link]
+            created = new.name if one_write and new and not old else None
+            reached = self._reached([topic for link in links for topic in link.announces])
+            surprised = [each for each in reached if created not in each.expects]
+            # What one workflow expects is in its care, and so no concern of the link's own target.
+            woken += surprised + (links if len(surprised) == len(reached) else [])
+        return {link.target for link in woken if link.target}
+
+    def _replace(self, node: Hashable, old: Link | None, new: Link | None) -> None:
         for topic in set(old.follows) if old else ():
             del self._followers[topic][node]
             if not self._followers[topic]:
@@ -25,25 +46,18 @@ class Graph:
             if new.target:
                 self._with_target[node] = new
 
-        before, after = (link.parts or {} if link else {} for link in (old, new))
-        topics = [topic for topic, _ in before.items() ^ after.items()]
-        if old and new and _same(old, new):
-            return self._reached(topics)
-        links = [link for link in (old, new) if link]
-        own = {link.target for link in links if link.target}
-        return own | self._reached(topics + [topic for link in links for topic in link.announces])
-
-    def _reached(self, topics: list[str]) -> set[Target]:
-        targets, seen = set(), set(topics)
+    def _reached(self, topics: list[str]) -> list[Link]:
+        """The followers that have a target."""
+        reached, seen = [], set(topics)
         while topics:
             for follower in self._followers.get(topics.pop(), {}).values():
                 if follower.target:
-                    targets.add(follower.target)
+                    reached.append(follower)
                 else:
                     onward = set(follower.announces) - seen
                     seen |= onward
                     topics.extend(onward)
-        return targets
+        return reached
 
     def links(self) -> Iterable[Link]:
         """The links that have a target."""
@@ -57,4 +71,4 @@ class Graph:
 
 
 def _same(old: Link, new: Link) -> bool:
-    return (old.fingerprint, old.target) == (new.fingerprint, new.target) and new.held >= old.held
+    return (old.fingerprint, old.target) == (new.fingerprint, new.target) and set(new.held) >= set(old.held)

@@ -110,7 +110,7 @@ class Watcher:
                 before, after = old[at] if old else None, new[at] if new else None
                 if before is None and after is None:
                     continue
-                targets = system.graph.update((id(watch), key), before, after)
+                targets = system.graph.update((id(watch), key), before, after, one_write=not informer.listing)
                 if informer.synced.is_set():
                     urgency = Urgency.CHANGED
                 elif system.swept:

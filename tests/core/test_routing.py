@@ -2,11 +2,13 @@
 
 import asyncio
 import copy
+from datetime import UTC, datetime
 
 import pytest
 
 from resources import keys
 from resources.objects import LAST_APPLIED
+from resources.plan import Report, State
 from resources.settings import Config
 from starter.routes import Link, Target, primary
 from starter.watcher.graph import Graph
@@ -42,6 +44,68 @@ def test_of_a_shared_object_only_the_part_that_changed_is_announced():
         graph.update(target.name, None, Link("1", target, follows=(target.name,)))
     old, new = Link("", parts={"a": "1", "b": "1"}), Link("", parts={"a": "1", "b": "2", "c": "1"})
     assert graph.update("shared", old, new) == {B, C}
+
+
+def expecting():
+    """A is at work and B is not. Both follow the topic "cluster", as does each part."""
+    graph = Graph()
+    graph.update("a", None, Link("1", A, follows=("cluster",), expects=("copy", "cluster")))
+    graph.update("b", None, Link("1", B, follows=("cluster",)))
+    return graph
+
+
+def thing(version="1", name="copy"):
+    return Link(version, C, announces=("cluster",), name=name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "one_write", "woken"),
+    [
+        (None, thing(), True, {B}),
+        (None, thing(), False, {A, B, C}),  # Found by a list, so it may have been edited since.
+        (None, thing(name="another"), True, {A, B, C}),
+        (thing(), thing("2"), True, {A, B, C}),
+        (thing(), None, True, {A, B, C}),
+        (Link("", parts={}), Link("", parts={"cluster": "1"}), True, {B}),
+        (Link("", parts={}), Link("", parts={"cluster": "1"}), False, {A, B}),
+        (Link("", parts={"cluster": "1"}), Link("", parts={"cluster": "2"}), True, {A, B}),
+        (Link("", parts={"cluster": "1"}), Link("", parts={}), True, {A, B}),
+    ],
+)
+def test_a_workflow_sleeps_through_only_the_creation_of_what_it_expects(old, new, one_write, woken):
+    assert expecting().update("thing", old, new, one_write=one_write) == woken
+
+
+@pytest.mark.parametrize(
+    ("metadata", "state", "expects"),
+    [
+        ({}, State.PROGRESSING, True),
+        ({}, State.WAITING, False),
+        ({}, State.BLOCKED, False),
+        ({}, State.READY, False),
+        ({"finalizers": []}, State.PROGRESSING, False),
+        ({"deletionTimestamp": "2026-01-01T00:00:00Z"}, State.PROGRESSING, False),
+        ({"annotations": {keys.SUSPENDED: ""}}, State.PROGRESSING, False),
+        ({"annotations": {keys.OBSERVE_ONLY: "true"}}, State.PROGRESSING, False),
+    ],
+)
+def test_only_an_object_that_is_being_set_up_expects_anything(metadata, state, expects):
+    obj = WIDGET.new("a", "ns", generation=1, finalizers=[SYSTEM.finalizer])
+    obj |= SYSTEM.shape.patch(obj, Report(state=state, reason="Some"), datetime.now(UTC))
+    obj["metadata"].update(metadata)
+    assert primary(SYSTEM, obj, Config(), expects=["copy"]).expects == (("copy",) if expects else ())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "wakes"),
+    [({}, {"own": "yes"}, False), ({"own": "yes"}, {}, True), ({"own": "yes"}, {"own": "no"}, True)],
+)
+def test_a_label_of_our_own_wakes_only_when_it_is_lost(before, after, wakes):
+    old, new = (
+        primary(SYSTEM, WIDGET.new("a", "ns", labels=each), Config(), own_labels=[("own", "yes")])
+        for each in (before, after)
+    )
+    assert Graph().update("a", old, new) == ({A} if wakes else set())
 
 
 @pytest.mark.parametrize(

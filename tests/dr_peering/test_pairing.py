@@ -1,11 +1,16 @@
 """Setting pairs up and keeping them so, with a real watcher and worker."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
 from devstack.demo import examples
 from devstack.systems.dr_peering import example_agents
 from devstack.systems.dr_peering_agent import BACKUP, ROLE, encode
+from resources.settings import Config
+from starter.routes.dr_peering import watches
+from starter.watcher.graph import Graph
 from tests.dr_peering.world import (
     AGENT_ROLE,
     BINDING,
@@ -104,6 +109,38 @@ def test_a_sync_pair_shares_a_region_and_exchanges_no_token(world, hub):
         assert hub.list("Secret", agent.cluster, f"{ROLE}=GREEN") == []
     world.delete(name)
     assert world.traces(a, b) == []
+
+
+@pytest.mark.parametrize("type_", ["async", "sync"])
+def test_nothing_that_a_pair_makes_would_wake_it_or_the_sweep_during_its_set_up(world, hub, type_):
+    routes = watches(Config({"PERDURE_POD_NAMESPACE": world.home}))
+    agents = world.agents(external=type_ == "sync", fsid="f-metro")
+    clusters = [each.cluster for each in agents]
+    theirs = {(each.cluster, name) for each in agents for name in (each.token_name, each.s3_name)}
+
+    def links():
+        return {
+            (at, obj["metadata"].get("namespace"), obj["metadata"]["name"]): link
+            for at, route in enumerate(routes)
+            if route.source.kind.kind not in ("MirrorPeer", "ManagedCluster", "Namespace")
+            for obj in hub.list(route.source.kind.kind, route.source.namespace)
+            if route.source.fields in ("", f"metadata.name={obj['metadata']['name']}")
+            and (link := route.link(obj))
+        }
+
+    name = world.pair(*agents, type=type_)
+    world.ready(name)
+    graph, pair = Graph(), routes[0].link({**world.get(name), "status": {}})
+    graph.update("pair", None, pair)
+    woken = {
+        key: graph.update(key, link.parts and replace(link, parts={}), link, one_write=True)
+        for key, link in links().items()
+        if key[1:] not in theirs and (link.parts or set(link.announces) & set(pair.follows))
+    }
+    made = {key[2] for key in woken}
+    assert made >= {*clusters, "tokenexchange", BINDING, agents[0].token_name, agents[0].s3_name}
+    assert {key: targets for key, targets in woken.items() if targets} == {}
+    world.delete(name)
 
 
 def test_the_upstream_sample_is_accepted_as_it_is(world, hub, shared):
