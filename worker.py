@@ -14,13 +14,14 @@ from types import CodeType
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+from temporalio.worker import FixedSizeSlotSupplier, PollerBehaviorSimpleMaximum, Worker, WorkerTuner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.attempt import BEAT
 from activities.driver import Driver, Runtime
 from activities.interceptor import Scrubbing
 from activities.lifecycle import activities_of, load_driver
+from clients.admission import Admission
 from clients.kube import Kube
 from clients.kube.brake import Brake
 from resources.settings import Config, Settings
@@ -65,6 +66,16 @@ async def open_drivers(kube: Kube, config: Config) -> AsyncIterator[list[Driver[
         yield drivers
 
 
+def _tuner(settings: Settings, activities: int) -> WorkerTuner:
+    return WorkerTuner.create_composite(
+        # A task's timeout runs from when it is taken. Taking a whole burst makes every one of them late.
+        workflow_supplier=Admission(settings.max_workflow_tasks),
+        activity_supplier=FixedSizeSlotSupplier(activities),
+        local_activity_supplier=FixedSizeSlotSupplier(settings.max_workflow_tasks),
+        nexus_supplier=FixedSizeSlotSupplier(1),
+    )
+
+
 def build_workers(client: Client, settings: Settings, drivers: Sequence[Driver[Any]]) -> list[Worker]:
     """One Temporal worker for each task queue."""
     workflows: dict[str, list[type]] = defaultdict(lambda: [DryRun])
@@ -84,9 +95,9 @@ def build_workers(client: Client, settings: Settings, drivers: Sequence[Driver[A
             workflow_runner=workflow_runner(),
             interceptors=[Scrubbing()],
             max_cached_workflows=settings.cached_workflows,
-            # A task's timeout runs from when it is taken. Taking a whole burst makes every one of them late.
-            max_concurrent_workflow_tasks=settings.max_workflow_tasks,
-            max_concurrent_activities=settings.max_activities if queue in workflows else _LONG_RUNNING_SLOTS,
+            tuner=_tuner(settings, settings.max_activities if queue in workflows else _LONG_RUNNING_SLOTS),
+            # Each poll holds a slot, so with more polls than slots one queue could starve the other.
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(min(5, settings.max_workflow_tasks)),
             # A killed worker's runs move to another after this long, in place of the default 10 s.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # Temporal hands work to each open poll of a frozen worker in turn, at one heartbeat timeout each.

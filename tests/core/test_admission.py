@@ -1,0 +1,41 @@
+"""Which workflow tasks a worker takes, by how busy its event loop is."""
+
+import asyncio
+import time
+from types import SimpleNamespace
+
+from clients import admission
+from clients.admission import Admission
+
+UNDER_WAY, NEW = SimpleNamespace(is_sticky=True), SimpleNamespace(is_sticky=False)
+
+
+async def hog(turns):
+    for _ in range(turns):
+        time.sleep(0.05)  # noqa: ASYNC251
+        await asyncio.sleep(0)
+
+
+async def test_a_busy_worker_goes_on_with_its_runs_and_takes_a_new_one_later(monkeypatch):
+    monkeypatch.setattr(admission, "_PATIENCE", 600)
+    slots = Admission(2)
+    new, under_way = (asyncio.create_task(slots.reserve_slot(each)) for each in (NEW, UNDER_WAY))
+    await hog(10)
+    assert (under_way.done(), new.done()) == (True, False)
+    assert await new
+
+
+async def test_a_worker_that_is_never_calm_still_takes_new_runs():
+    new = asyncio.create_task(Admission(2).reserve_slot(NEW))
+    await hog(30)
+    assert new.done()
+
+
+async def test_a_slot_that_the_sdk_releases_from_its_own_thread_goes_to_the_next_task():
+    slots = Admission(1)
+    await slots.reserve_slot(UNDER_WAY)
+    second = asyncio.create_task(slots.reserve_slot(UNDER_WAY))
+    await hog(2)
+    assert not second.done()
+    await asyncio.to_thread(slots.release_slot, None)
+    assert await second
