@@ -2,7 +2,9 @@
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -13,24 +15,48 @@ from resources.objects import Kind, Obj
 
 T = TypeVar("T")
 
+_REST = 8  # Times the length of the turn before.
+_LONGEST_REST = 1.0
+
+
+class _Turns:
+    """One at a time, and after each a rest in proportion to its length, in which the next batch gathers.
+
+    What all pairs share grows with their number, and so does the cost of every read and write of it.
+    """
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self._rests_until = 0.0
+
+    @asynccontextmanager
+    async def rested(self) -> AsyncIterator[None]:
+        if (left := self._rests_until - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        began = time.monotonic()
+        yield
+        ended = time.monotonic()
+        self._rests_until = ended + min(_LONGEST_REST, _REST * (ended - began))
+
 
 class SharedRead(Generic[T]):
     """Callers who wait together share one read. It always began after they asked, so it is never stale."""
 
     def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
         self._read = read
-        self._lock = asyncio.Lock()
+        self._turns = _Turns()
         self._begun = 0
         self._latest: tuple[int, T] | None = None
 
     async def __call__(self) -> T:
         asked = self._begun
-        async with self._lock:
+        async with self._turns.lock:
             if self._latest is None or self._latest[0] <= asked:
-                self._begun += 1
-                # In a context of its own, or a dry run's proposed objects would reach the other callers.
-                reading = contextvars.Context().run(asyncio.ensure_future, self._read())
-                self._latest = self._begun, await reading
+                async with self._turns.rested():
+                    self._begun += 1
+                    # In a context of its own, or a dry run's proposed objects would reach the other callers.
+                    reading = contextvars.Context().run(asyncio.ensure_future, self._read())
+                    self._latest = self._begun, await reading
             return self._latest[1]
 
 
@@ -69,7 +95,7 @@ class SharedObject(Generic[T]):
         self._kube = kube
         self._kind = kind
         self._edited = edited
-        self._lock = asyncio.Lock()
+        self._turns = _Turns()
         self._queue: list[_Request[T]] = []
 
     async def edit(self, edit: T) -> None:
@@ -77,9 +103,10 @@ class SharedObject(Generic[T]):
         mine = _Request(edit)
         self._queue.append(mine)
         try:
-            async with self._lock:
+            async with self._turns.lock:
                 if not mine.landed:
-                    await self._write(mine)
+                    async with self._turns.rested():
+                        await self._write(mine)
         finally:
             self._queue.remove(mine)
 
