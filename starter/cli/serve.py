@@ -1,6 +1,5 @@
 """`perdure worker`, `watch` and `run`. Their flags come from the settings' own definitions."""
 
-import asyncio
 import inspect
 import os
 import sys
@@ -42,6 +41,8 @@ def _parameter(section: type[Section], name: str) -> inspect.Parameter:
 
 def _command(*, work: bool, watch: bool) -> Callable[..., None]:
     def command(**flags: Any) -> None:
+        import uvloop
+
         from starter.service import Service
 
         async def serve() -> None:
@@ -50,7 +51,7 @@ def _command(*, work: bool, watch: bool) -> Callable[..., None]:
             sys.stderr.flush()
             os._exit(0)
 
-        asyncio.run(serve())
+        uvloop.run(serve())
 
     parameters = [_parameter(section, name) for section in sections() for name in section.model_fields]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
