@@ -22,6 +22,7 @@ from resources.redaction import protect, secret_scope
 
 DEADLINE = 10.0
 PAGE = 200
+_SECRETS_PAGE = 50  # Other people's Secrets can be large, and with kubectl's annotation so is their metadata.
 _CREDENTIALS_DEADLINE = 120  # At a terminal, a plugin may wait for someone to sign in.
 _MAX_EVENT = 8 << 20
 _MAX_ERROR = 64 << 10
@@ -93,7 +94,8 @@ class Kube:
         fields: str = "",
         metadata_only: bool = False,
     ) -> AsyncIterator[Obj]:
-        params = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields}
+        size = _SECRETS_PAGE if kind == SECRET and not (labels or fields) else PAGE
+        params = {"limit": str(size), "labelSelector": labels, "fieldSelector": fields}
         accept = _METADATA_LIST if metadata_only else None
         while True:
             page = await self._json(
