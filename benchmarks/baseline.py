@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import kopf
+import uvloop
 import yaml
 
 from activities.acting import Steps
@@ -26,7 +27,7 @@ from resources.protocol import ObserveCall, RecordCall, Ref, StepCall
 from resources.settings import Config
 from starter import logs
 from starter.probes import Probes
-from starter.routes import primary
+from starter.routes import watches_of
 from worker import open_drivers, spare_the_collector
 
 
@@ -62,10 +63,11 @@ async def reconcile(driver: Driver[Any], steps: Steps, ref: Ref) -> None:
 
 def register(driver: Driver[Any], config: Config) -> None:
     kind, steps, seen = driver.system.kind, Steps(driver), dict[str, str]()
+    link_of = next(each.link for each in watches_of(driver.system.name, config) if each.source.kind == kind)
 
     @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural)
     async def changed(event: Any, **_: Any) -> None:
-        link = primary(driver.system, event["object"], config)
+        link = link_of(event["object"])
         if (
             link
             and link.target
@@ -112,4 +114,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())

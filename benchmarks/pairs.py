@@ -39,7 +39,7 @@ async def reset(bench: Lab) -> None:
     for kind in (names.PAIR, names.ADD_ON, names.DR_CLUSTER):
         await bench.purge(kind)
     await bench.purge(SECRET, labels=f"{ROLE}=GREEN")
-    await bench.purge(SECRET, labels=names.CREATED_BY)
+    # The S3 credentials stay. Perdure's sweep stores them before any pair exists, so kopf finds them too.
     home = bench.stack.env["POD_NAMESPACE"]
     bench.stack.hub.delete(names.BINDING.kind, names.BINDING_NAME)
     bench.stack.hub.delete(CONFIG_MAP.kind, names.RAMEN_CONFIG_MAP, home)
