@@ -20,6 +20,7 @@ from devstack import launch
 from devstack.errors import StackError
 from resources.registry import NAMES
 from tests.chaos import crash_points, sabotage, storms
+from tests.chaos.lives import VARIANTS, lives_of, system_of
 from tests.chaos.rig import Rig
 from tests.chaos.traffic import FAULTS
 from tests.chaos.verdict import Verdict
@@ -66,7 +67,10 @@ def parse_arguments():
     parser.add_argument("--list", action="store_true", help="show the writes or the schedules, and stop")
     parser.add_argument("--jobs", type=int, default=4, help="stacks side by side, about 1.5 GB each (4)")
     options = parser.parse_args()
-    named = ",".join(case.partition("/")[0] for case in options.case)
+    lives = [case.partition("/")[0].replace("-", "_") for case in options.case]
+    if unknown := [each for each in lives if "." in each and each not in VARIANTS]:
+        parser.error(f"there is no {unknown[0]}; besides the systems there are {', '.join(VARIANTS)}")
+    named = ",".join(map(system_of, lives))
     try:
         options.systems = launch.choose_systems(named if named and not options.seed else options.systems)
     except StackError as error:
@@ -83,10 +87,12 @@ def choose_jobs(options):
         jobs = [Job("crash points", system.replace("-", "_"), (rest or "*",)) for system, _, rest in cases]
         return jobs + [Job("storm", str(seed)) for seed in options.seed]
     if options.list:
-        return [Job("crash points", system) for system in options.systems]
+        return [Job("crash points", life) for life in lives_of(options.systems)]
     shares = (("*/kill",), ("*/refuse", "*/drop", "sign-in"))
     parts = {
-        "crash-points": [Job("crash points", name, cases) for name in options.systems for cases in shares],
+        "crash-points": [
+            Job("crash points", life, cases) for life in lives_of(options.systems) for cases in shares
+        ],
         "storms": [Job("storm", str(seed)) for seed in SEEDS],
         "sabotage": [
             Job("sabotage", name)
@@ -96,7 +102,7 @@ def choose_jobs(options):
     }
     chosen = [some for part, some in parts.items() if options.only in (None, part)]
     jobs = filter(None, itertools.chain(*itertools.zip_longest(*chosen)))
-    return sorted(jobs, key=lambda job: job.name != "aks")
+    return sorted(jobs, key=lambda job: system_of(job.name) != "aks")
 
 
 def work(folder, systems, jobs, verdicts):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from fnmatch import fnmatchcase
 
 from tests.chaos import replies, writes
-from tests.chaos.lives import life_of
+from tests.chaos.lives import life_of, system_of
 from tests.chaos.traffic import FAULTS, Trap
 from tests.chaos.verdict import Verdict
 
@@ -24,10 +24,13 @@ _ROUNDS = 6
 
 
 def run(rig, system, *, cases=("*",), env=None, patience=PATIENCE):
-    """`cases` are patterns of names such as `create/3/kill`, where the write may stand in for its number."""
+    """`cases` are patterns of names such as `create/3/kill`, where the write may stand in for its number.
+
+    `system` may also name one of a system's other lives.
+    """
     verdict, kind = Verdict(system), life_of(system)
     kind.furnish(rig)
-    with rig.operating(system, [system], env=env):
+    with rig.operating(system, [system_of(system)], env=env):
         runner = _Runner(rig, kind, verdict, patience)
         recorded = runner.record()
         verdict.recorded = {

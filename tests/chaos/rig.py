@@ -17,6 +17,7 @@ from devstack.folder import write_private
 from devstack.kube import Kube
 from devstack.process import OPERATOR_READY, Process, Server, perdure, start_all
 from devstack.systems import bootstrap_blob, vsphere_zone
+from tests.chaos.lives.base import OUT_OF_SCOPE
 from tests.chaos.proxy import Proxy
 from tests.chaos.tap import Tap
 from tests.chaos.traffic import Traffic
@@ -27,7 +28,7 @@ from tests.harness.temporal import Temporal
 SETTINGS = {
     "PYTHONDONTWRITEBYTECODE": "",  # Workers start often, and each run's sandbox imports its workflow anew.
     "PERDURE_LOG_LEVEL": "debug",
-    "PERDURE_SELECTOR": "liqo.io/remote-cluster-id!=provider",  # Not the stack's own example.
+    "PERDURE_SELECTOR": "!=".join(OUT_OF_SCOPE),
     "PERDURE_AKS_POLL_INTERVAL": "2s",
     "PERDURE_AKS_SETTLE_TIME": "15s",
     "PERDURE_AZURE_CALL_TIMEOUT": "10s",

@@ -2,6 +2,17 @@
 
 from importlib import import_module
 
+# Other ways to create and delete an object, which make other writes. Each is named SYSTEM.WAY.
+VARIANTS = {"aks.managed": "ManagedCluster", "aks.takeover": "TakenOver", "dr_peering.sync": "SyncPair"}
 
-def life_of(system):
-    return import_module(f"tests.chaos.lives.{system}").LIFE
+
+def system_of(life):
+    return life.partition(".")[0]
+
+
+def lives_of(systems):
+    return [*systems, *(each for each in VARIANTS if system_of(each) in systems)]
+
+
+def life_of(name):
+    return getattr(import_module(f"tests.chaos.lives.{system_of(name)}"), VARIANTS.get(name, "LIFE"))

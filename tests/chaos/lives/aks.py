@@ -1,11 +1,11 @@
-"""An AKSCluster with a service principal and a subnet, beside a stranger's of nearly the same name."""
+"""An AKSCluster beside a stranger's of nearly the same name: a new one with a subnet, or Crossplane's."""
 
 import base64
 
 from devstack.azure import SUBSCRIPTION_ID, VM_SIZE, Caller, Timing, sdk_auth
 from devstack.azure.client import ControlError
 from devstack.kube import condition
-from tests.chaos.lives.base import Life, version_of
+from tests.chaos.lives.base import OUT_OF_SCOPE, Life, version_of
 from tests.chaos.verdict import Invariant
 from tests.harness import unique
 
@@ -50,6 +50,9 @@ class Cluster(Life):
 
     def create(self):
         self.want(state="Succeeded", nodes=1, replaced="", granted=True, password=True, connection=True)
+        self.hub.apply(self.manifest(vnetSubnetID=self.subnet), self.namespace)
+
+    def manifest(self, **more):
         spec = {
             "providerRef": {"name": "azure"},
             "reclaimPolicy": "Delete",
@@ -59,10 +62,9 @@ class Cluster(Life):
             "nodeCount": 1,
             "nodeVMSize": VM_SIZE,
             "dnsNamePrefix": self.name,
-            "vnetSubnetID": self.subnet,
         }
         head = {"apiVersion": "compute.azure.crossplane.io/v1alpha1", "kind": self.kind}
-        self.hub.apply({**head, "metadata": {"name": self.name}, "spec": spec}, self.namespace)
+        return {**head, "metadata": {"name": self.name}, "spec": spec | more}
 
     def scale(self):
         self.want(nodes=self.wanted["nodes"] + 1)
@@ -103,6 +105,7 @@ class Cluster(Life):
         stored = secrets.get(f"{self.name}-service-principal", {}).get("clientSecret", "")
         passwords = [each for app in mine["applications"] for each in app["passwordCredentials"]]
         principals = {each["id"] for each in mine["servicePrincipals"]}
+        principals.add((cluster.get("identity") or {}).get("principalId"))
         return {
             "state": properties["provisioningState"],
             "nodes": properties["agentPoolProfiles"][0]["count"],
@@ -158,6 +161,54 @@ class Cluster(Life):
             each["metadata"]["name"]: {k: base64.b64decode(v).decode() for k, v in each["data"].items()}
             for each in self.hub.list("Secret", self.namespace)
         }
+
+
+class ManagedCluster(Cluster):
+    """With a managed identity, which can be given its subnet only once the cluster exists."""
+
+    edits = ()
+
+    def create(self):
+        self.want(state="Succeeded", nodes=1, granted=True, connection=True)
+        self.hub.apply(self.manifest(vnetSubnetID=self.subnet, identity="ManagedIdentity"), self.namespace)
+
+    def actual(self):
+        return {key: value for key, value in super().actual().items() if key in self.wanted}
+
+    def expected_things(self):
+        return ["roleAssignments", "managedClusters", f"Secret {self.name}"]
+
+
+class TakenOver(Cluster):
+    """Crossplane made it, and its application has the stranger's display name."""
+
+    edits = ()
+
+    def prepare(self):
+        super().prepare()
+        azure, name = self.rig.azure, self.name
+        self.application = azure.add_application(f"{name}-crossplane-aks-app")
+        for identifier in (self.application.id, self.application.principal_id):
+            self.call(identifier, "*")
+        azure.add_cluster(name, name, application=self.application, version="1.36", dns_prefix=name)
+
+    def create(self):
+        self.want(state="Succeeded", nodes=1, replaced="", granted=False, password=True, connection=True)
+        hub, name, manifest = self.hub, self.name, self.manifest()
+        manifest["metadata"]["labels"] = dict([OUT_OF_SCOPE])
+        made = hub.create(manifest, self.namespace)
+        owner = {key: made[key] for key in ("apiVersion", "kind")}
+        owner |= {"name": name, "uid": made["metadata"]["uid"]}
+        metadata = {"name": f"{name}-service-principal", "ownerReferences": [owner]}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
+        hub.create({**secret, "stringData": {"clientSecret": self.application.secret}}, self.namespace)
+        ids = {"appObjectID": self.application.id, "servicePrincipalID": self.application.principal_id}
+        status = {"clusterName": name, "providerID": self.cluster_id, **ids}
+        hub.patch_status(self.kind, name, self.namespace, status=status)
+        hub.patch(self.kind, name, self.namespace, body={"metadata": {"labels": None}})
+
+    def expected_things(self):
+        return [each for each in super().expected_things() if each != "roleAssignments"]
 
 
 LIFE = Cluster

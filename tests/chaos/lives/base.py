@@ -13,6 +13,7 @@ from devstack.kube import KubeError
 from tests.chaos.verdict import Invariant, Violation
 from tests.chaos.writes import STATE, Write
 
+OUT_OF_SCOPE = ("liqo.io/remote-cluster-id", "provider")  # The label of the stack's own example.
 _POLL = 3
 
 

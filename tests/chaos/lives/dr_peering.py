@@ -9,6 +9,7 @@ from devstack.systems.dr_peering_agent import (
     RAMEN_CONFIG_MAP,
     RAMEN_KEY,
     Agent,
+    encode,
     put_ramen_config,
 )
 from tests.chaos.lives.base import Life, version_of
@@ -20,6 +21,7 @@ _THEIR_PROFILE = "s3StoreProfiles:\n- s3ProfileName: theirs\n  s3Bucket: theirs\
 class Pair(Life):
     kind = "MirrorPeer"
     edits = ("new_token", "new_bucket")
+    type, complete = "async", "ExchangedSecret"
 
     @classmethod
     def furnish(cls, rig):
@@ -37,7 +39,9 @@ class Pair(Life):
     def prepare(self):
         self.home = self.rig.stack.env["POD_NAMESPACE"]
         self.east, self.west = self.agents = [
-            Agent(self.hub, f"{self.name}-{side}", key=self.rig.plant("Ceph key"))
+            Agent(
+                self.hub, f"{self.name}-{side}", key=self.rig.plant("Ceph key"), external=self.type == "sync"
+            )
             for side in ("east", "west")
         ]
         for agent, side in zip(self.agents, ("east", "west"), strict=True):
@@ -67,7 +71,7 @@ class Pair(Life):
             "apiVersion": "multicluster.odf.openshift.io/v1alpha1",
             "kind": self.kind,
             "metadata": {"name": self.name, "finalizers": [each.finalizer for each in self.agents]},
-            "spec": {"type": "async", "manageS3": True, "items": items},
+            "spec": {"type": self.type, "manageS3": True, "items": items},
         }
         self.hub.apply(pair)
 
@@ -100,14 +104,10 @@ class Pair(Life):
                 self.hub.patch(self.kind, self.name, body={"metadata": metadata})
 
     def claims_ready(self, obj):
-        return obj.get("status", {}).get("phase") == "ExchangedSecret"
+        return obj.get("status", {}).get("phase") == self.complete
 
     def actual(self):
-        east, west = self.agents
-
-        def data(name, namespace, key):
-            return ((self.hub.find("Secret", name, namespace) or {}).get("data") or {}).get(key, "")
-
+        (east, west), data = self.agents, self._data
         profiles = {each["s3ProfileName"]: each["s3Bucket"] for each in self._profiles()}
         wests = data(west.token_name, east.cluster, "secret-data")
         return {
@@ -132,6 +132,7 @@ class Pair(Life):
             found += [f"Secret {each['namespace']}/{each['name']}" for each in secrets]
             for kind, name, namespace in (
                 ("Secret", agent.s3_name, self.home),
+                ("Secret", agent.token_name, self.home),
                 ("DRCluster", agent.cluster, None),
                 ("ManagedClusterAddOn", "tokenexchange", agent.cluster),
             ):
@@ -167,6 +168,9 @@ class Pair(Life):
         for agent in self.agents:
             self.hub.delete("ManagedCluster", agent.cluster)
 
+    def _data(self, name, namespace, key):
+        return ((self.hub.find("Secret", name, namespace) or {}).get("data") or {}).get(key, "")
+
     def _config(self):
         return self.hub.get("ConfigMap", RAMEN_CONFIG_MAP, self.home)["data"][RAMEN_KEY]
 
@@ -176,6 +180,27 @@ class Pair(Life):
     def _subjects(self, *, ours):
         subjects = self.hub.get("ClusterRoleBinding", _BINDING).get("subjects", [])
         return [each for each in subjects if each["name"].startswith("system:") == ours]
+
+
+class SyncPair(Pair):
+    """On external Ceph. No token changes sides: the hub stores each side's FSID for Ramen."""
+
+    edits = ()
+    type, complete = "sync", "S3ProfileSynced"
+
+    def new_token(self):
+        self.want(token=encode(self.east.fsid))
+        self._publish(self.east.token_secret())
+
+    def actual(self):
+        east, west = (self._data(each.token_name, self.home, "fsid") for each in self.agents)
+        return super().actual() | {"token": east, "exchanged": west == encode(self.west.fsid)}
+
+    def expected_things(self):
+        east, west = self.agents
+        copies = (f"Secret {east.cluster}/{west.token_name}", f"Secret {west.cluster}/{east.token_name}")
+        fsids = [f"Secret of {each.cluster}" for each in self.agents]
+        return [each for each in super().expected_things() if each not in copies] + fsids
 
 
 LIFE = Pair
