@@ -96,8 +96,7 @@ def build_workers(client: Client, settings: Settings, drivers: Sequence[Driver[A
             interceptors=[Scrubbing()],
             max_cached_workflows=settings.cached_workflows,
             tuner=_tuner(settings, settings.max_activities if queue in workflows else _LONG_RUNNING_SLOTS),
-            # Each poll holds a slot, so with more polls than slots one queue could starve the other.
-            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(min(5, settings.max_workflow_tasks)),
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(5),
             # A killed worker's runs move to another after this long, in place of the default 10 s.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # Temporal hands work to each open poll of a frozen worker in turn, at one heartbeat timeout each.

@@ -6,6 +6,7 @@ which makes them slower still. Left in Temporal's queue, a run costs nothing, an
 
 import asyncio
 import time
+from dataclasses import dataclass
 
 from temporalio.worker import (
     CustomSlotSupplier,
@@ -20,16 +21,29 @@ _GLANCE = 0.01
 _PATIENCE = 1.0  # A worker that is never calm still takes a run this often.
 
 
+@dataclass
+class _Permit(SlotPermit):
+    share: asyncio.Semaphore
+
+
 class Admission(CustomSlotSupplier):
     def __init__(self, slots: int) -> None:
         self._loop = asyncio.get_running_loop()
         self._free = asyncio.Semaphore(slots)
+        # An idle poll holds a slot for a minute, so neither of Temporal's two queues may have them all.
+        self._shares = {sticky: asyncio.Semaphore(slots - 1) for sticky in (True, False)}
 
     async def reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit:
         if not ctx.is_sticky:
             await until_calm()
-        await self._free.acquire()
-        return SlotPermit()
+        share = self._shares[ctx.is_sticky]
+        await share.acquire()
+        try:
+            await self._free.acquire()
+        except asyncio.CancelledError:
+            share.release()
+            raise
+        return _Permit(share)
 
     def try_reserve_slot(self, ctx: SlotReserveContext) -> None:
         """Only eager starts ask, and Perdure makes none."""
@@ -38,8 +52,9 @@ class Admission(CustomSlotSupplier):
         pass
 
     def release_slot(self, ctx: SlotReleaseContext) -> None:
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._free.release)  # The SDK calls from its own threads.
+        if isinstance(ctx.permit, _Permit) and not self._loop.is_closed():
+            for held in (self._free, ctx.permit.share):
+                self._loop.call_soon_threadsafe(held.release)  # The SDK calls from its own threads.
 
 
 async def until_calm() -> None:

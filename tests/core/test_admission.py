@@ -4,6 +4,8 @@ import asyncio
 import time
 from types import SimpleNamespace
 
+import pytest
+
 from clients import admission
 from clients.admission import Admission
 
@@ -32,10 +34,21 @@ async def test_a_worker_that_is_never_calm_still_takes_new_runs():
 
 
 async def test_a_slot_that_the_sdk_releases_from_its_own_thread_goes_to_the_next_task():
-    slots = Admission(1)
-    await slots.reserve_slot(UNDER_WAY)
+    slots = Admission(2)
+    first = await slots.reserve_slot(UNDER_WAY)
     second = asyncio.create_task(slots.reserve_slot(UNDER_WAY))
     await hog(2)
     assert not second.done()
-    await asyncio.to_thread(slots.release_slot, None)
+    await asyncio.to_thread(slots.release_slot, SimpleNamespace(permit=first))
     assert await second
+
+
+@pytest.mark.parametrize(("idle", "other"), [(UNDER_WAY, NEW), (NEW, UNDER_WAY)])
+async def test_the_polls_of_an_empty_queue_leave_a_slot_for_the_other_queue(idle, other):
+    slots = Admission(2)
+    polls = [asyncio.create_task(slots.reserve_slot(idle)) for _ in range(5)]
+    await asyncio.wait(polls, return_when=asyncio.FIRST_COMPLETED)
+    assert await slots.reserve_slot(other)
+    assert sum(each.done() for each in polls) == 1
+    for each in polls:
+        each.cancel()
