@@ -3,9 +3,10 @@
 import asyncio
 import contextvars
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 from clients.fence import before_write
@@ -29,10 +30,12 @@ class _Turns:
         self.lock = asyncio.Lock()
         self._rests_until = 0.0
 
-    @asynccontextmanager
-    async def rested(self) -> AsyncIterator[None]:
+    async def rest(self) -> None:
         if (left := self._rests_until - time.monotonic()) > 0:
             await asyncio.sleep(left)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
         began = time.monotonic()
         yield
         ended = time.monotonic()
@@ -52,7 +55,8 @@ class SharedRead(Generic[T]):
         asked = self._begun
         async with self._turns.lock:
             if self._latest is None or self._latest[0] <= asked:
-                async with self._turns.rested():
+                await self._turns.rest()
+                with self._turns.timed():
                     self._begun += 1
                     # In a context of its own, or a dry run's proposed objects would reach the other callers.
                     reading = contextvars.Context().run(asyncio.ensure_future, self._read())
@@ -91,7 +95,8 @@ class SharedObject(Generic[T]):
         edited: Callable[[Obj | None, Sequence[T]], Obj | None],
     ) -> None:
         """`edited` returns a merge patch, or the whole object if there was none, or None for no change."""
-        self.read = SharedRead(lambda: kube.get(kind, name, namespace))
+        self._get = partial(kube.get, kind, name, namespace)
+        self.read = SharedRead(self._get)
         self._kube = kube
         self._kind = kind
         self._edited = edited
@@ -104,14 +109,18 @@ class SharedObject(Generic[T]):
         self._queue.append(mine)
         try:
             async with self._turns.lock:
-                if not mine.landed:
-                    async with self._turns.rested():
-                        await self._write(mine)
+                if mine.landed:
+                    return
+                if not mine.alone:
+                    await self._turns.rest()
+                # An edit that goes alone has no company to wait for, and others queue behind it.
+                obj = await (self._get() if mine.alone else self.read())
+                with self._turns.timed():
+                    await self._write(obj, mine)
         finally:
             self._queue.remove(mine)
 
-    async def _write(self, mine: _Request[T]) -> None:
-        obj = await self.read()
+    async def _write(self, obj: Obj | None, mine: _Request[T]) -> None:
         batch = [mine]
         if not mine.alone:
             batch = [
@@ -127,7 +136,7 @@ class SharedObject(Generic[T]):
             # One edit that cannot be made must not fail the others.
             for each in batch:
                 each.alone = True
-            return await self._write(mine)
+            return await self._write(obj, mine)
         if change and obj:
             await self._kube.patch(self._kind, obj, change)
         elif change:

@@ -116,8 +116,11 @@ def edited(config_map: Obj | None, edits: Sequence[ProfileEdit]) -> Obj | None:
             removed.add(at)
     marks = {name: secret for name, secret in marks.items() if secret not in leaving}
     places = {_name_of(each): at for at, each in reversed([*enumerate(before)]) if at not in removed}
+    claims: dict[str, str] = {}
     for edit in edits:
         if edit.values:
+            if claims.setdefault(edit.values[NAME], edit.secret) != edit.secret:
+                raise Outdated("Another pair is setting an S3 profile of the same name")
             _set(entries, places, marks, edit.secret, edit.values)
 
     patch: Obj = {}

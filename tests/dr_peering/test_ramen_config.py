@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from resources.dr_peering.names import RAMEN_CONFIG_MAP, RAMEN_KEY
 from resources.dr_peering.ramen_config import RamenConfig, edited
 from resources.dr_peering.work import ProfileEdit
-from resources.errors import Blocked
+from resources.errors import Blocked, Outdated
 from resources.objects import CONFIG_MAP
 from tests.dr_peering.merging import merged
 
@@ -94,6 +94,12 @@ def test_a_profile_that_was_pointed_at_other_credentials_is_no_longer_ours_to_re
 
 def test_an_arriving_pair_wins_over_a_leaving_one():
     assert edited(after(config_map("kind: RamenConfig\n"), ADD), [ADD, REMOVE]) is None
+
+
+@pytest.mark.parametrize("text", ["kind: RamenConfig\n", "s3StoreProfiles:\n- s3ProfileName: p\n"])
+def test_two_pairs_cannot_both_set_one_profile_in_one_write(text):
+    with pytest.raises(Outdated, match="same name"):
+        edited(config_map(text), [ADD, ProfileEdit("", "4567", VALUES)])
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
