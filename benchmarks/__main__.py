@@ -1,7 +1,6 @@
 """Runs the measures, prints the table, and writes it as JSON with a plot."""
 
 import argparse
-import asyncio
 import dataclasses
 import json
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import uvloop
 
 from benchmarks import clusters, footprint, idle, latency, pairs, plot, reflection
 from benchmarks.results import Row, table
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="how often to repeat each (default 3)")
     parser.add_argument("--out", type=Path, default=Path(".bench"), help="where to write (default .bench)")
     parser.add_argument(
-        "--long-rounds", type=int, default=1, help=f"the same for {', '.join(_LONG)} (default 1)"
+        "--long-rounds", type=int, help=f"another count for the slow ones: {', '.join(_LONG)}"
     )
     args = parser.parse_args()
     if unknown := set(args.measures) - set(MEASURES):
@@ -66,8 +66,9 @@ def main() -> None:
     failed = []
     for name in args.measures or MEASURES:
         started = time.monotonic()
+        rounds = (args.long_rounds if name in _LONG else None) or args.rounds
         try:
-            rows += asyncio.run(MEASURES[name](args.long_rounds if name in _LONG else args.rounds))
+            rows += uvloop.run(MEASURES[name](rounds))
         except Exception:
             traceback.print_exc()
             failed.append(name)

@@ -2,7 +2,7 @@
 
 It is set up to be as quick as kopf can be: raw event handlers, which store no progress or diff on the object,
 no peering, no Events of its own, and the same filter for status changes that Perdure's watcher has. It
-watches only the primary kind, so unlike Perdure it is never woken by the Secrets and add-ons that it writes.
+watches only the primary kind, so unlike Perdure it would not notice a changed Secret or add-on.
 """
 
 import asyncio
