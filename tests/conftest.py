@@ -1,6 +1,7 @@
 """Fixtures that put tests on real servers. docs/development.md describes them and their settings."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,8 @@ def _folder(setting):
 
 
 def pytest_configure():
+    # A script's background job ignores SIGINT, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     _folder("PERDURE_TEST_CRDS")
     if not _folder("PERDURE_TEST_SHARED") and os.environ.get("CI") == "true":
         raise pytest.UsageError(
