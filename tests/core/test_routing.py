@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -10,6 +11,7 @@ from resources import keys
 from resources.objects import LAST_APPLIED
 from resources.plan import Report, State
 from resources.settings import Config
+from resources.status import AnnotationShape
 from starter.routes import Link, Target, primary
 from starter.watcher.graph import Graph
 from starter.watcher.outbox import Outbox, Urgency
@@ -91,9 +93,10 @@ def test_a_workflow_sleeps_through_only_the_creation_of_what_it_expects(old, new
 )
 def test_only_an_object_that_is_being_set_up_expects_anything(metadata, state, expects):
     obj = WIDGET.new("a", "ns", generation=1, finalizers=[SYSTEM.finalizer])
-    obj |= SYSTEM.shape.patch(obj, Report(state=state, reason="Some"), datetime.now(UTC))
-    obj["metadata"].update(metadata)
-    assert primary(SYSTEM, obj, Config(), expects=["copy"]).expects == (("copy",) if expects else ())
+    system = replace(SYSTEM, shape=AnnotationShape())  # It tells every state apart.
+    shown = system.shape.patch(obj, Report(state=state, reason="Some"), datetime.now(UTC))["metadata"]
+    obj["metadata"] |= metadata | {"annotations": shown["annotations"] | metadata.get("annotations", {})}
+    assert primary(system, obj, Config(), expects=["copy"]).expects == (("copy",) if expects else ())
 
 
 @pytest.mark.parametrize(
