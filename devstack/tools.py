@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from devstack.errors import StackError, tail
@@ -73,8 +74,9 @@ def _install(specs: Sequence[str], folder: Path) -> None:
         await rattler.install(records, folder, show_progress=sys.stderr.isatty())
 
     try:
-        with _downloading:
-            asyncio.run(install())
+        # The caller's thread may already run an event loop. This pool's does not delay an interrupted exit.
+        with _downloading, ThreadPool(1) as pool:
+            pool.apply(asyncio.run, [install()])
     except Exception as error:  # rattler's errors share no base class
         raise StackError(
             f"Could not fetch {', '.join(specs)} from conda-forge: {error}\n"
