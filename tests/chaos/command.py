@@ -61,7 +61,7 @@ def parse_arguments():
     parser.add_argument("--systems", help=f"some of {','.join(NAMES)}")
     parser.add_argument("--only", choices=("crash-points", "storms", "sabotage"), help="one part")
     parser.add_argument(
-        "--case", action="append", default=[], help="SYSTEM/PHASE/NUMBER/FAULT, or SYSTEM/sign-in"
+        "--case", action="append", default=[], help="LIFE/PHASE/NUMBER/FAULT, or LIFE/sign-in; see --list"
     )
     parser.add_argument("--seed", action="extend", nargs="+", type=int, default=[], help="the storms to run")
     parser.add_argument("--list", action="store_true", help="show the writes or the schedules, and stop")
