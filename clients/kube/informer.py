@@ -51,7 +51,6 @@ class Informer(Generic[T]):
         self.source = source
         self.synced = asyncio.Event()  # Set once a whole list has been read: until then, empty means unknown.
         self.tried = asyncio.Event()  # Set once the first list has succeeded or failed.
-        self.listing = False  # While it is, one change may stand for many writes.
         self.error: ApiError | None = None  # Why the view may be stale now.
         self.heard = time.monotonic()  # The last answer from the server.
         self.stirred = time.monotonic()  # The last sign of life from this loop, failures included.
@@ -61,6 +60,11 @@ class Informer(Generic[T]):
         self._silence = silence
         self._known: dict[Key, tuple[str, T]] = {}
         self._version = ""
+
+    @property
+    def listing(self) -> bool:
+        """While it is, one change may stand for many writes."""
+        return not self._version
 
     def get(self, key: Key) -> T | None:
         known = self._known.get(key)
@@ -72,7 +76,7 @@ class Informer(Generic[T]):
     async def run(self) -> None:
         failures = 0
         while True:
-            started, self.listing = time.monotonic(), not self._version
+            started = time.monotonic()
             try:
                 await (self._list() if self.listing else self._watch())
             except ApiError as error:
