@@ -116,11 +116,12 @@ def edited(config_map: Obj | None, edits: Sequence[ProfileEdit]) -> Obj | None:
             removed.add(at)
     marks = {name: secret for name, secret in marks.items() if secret not in leaving}
     places = {_name_of(each): at for at, each in reversed([*enumerate(before)]) if at not in removed}
-    claims: dict[str, str] = {}
+    # A name belongs to the credentials that Perdure made it for, or else to the first edit that asks for it.
+    claims = {name: secret_of(before[at]) for name, at in places.items() if _is_ours(before[at], marks)}
     for edit in edits:
         if edit.values:
             if claims.setdefault(edit.values[NAME], edit.secret) != edit.secret:
-                raise Outdated("Another pair is setting an S3 profile of the same name")
+                raise Outdated("Another pair has just made an S3 profile of the same name")
             _set(entries, places, marks, edit.secret, edit.values)
 
     patch: Obj = {}
@@ -144,8 +145,6 @@ def _set(
         places[name], marks[name] = len(entries), secret
         entries.append({})
     entry = entries[places[name]]
-    if _is_ours(entry, marks) and marks[name] != secret:
-        raise Outdated("Another pair has just made an S3 profile of the same name")
     reference = entry.get(SECRET_REF)
     kept = reference if isinstance(reference, dict) else {}
     entries[places[name]] = {**entry, **values, SECRET_REF: {**kept, "name": secret}}

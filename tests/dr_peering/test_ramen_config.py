@@ -102,6 +102,11 @@ def test_two_pairs_cannot_both_set_one_profile_in_one_write(text):
         edited(config_map(text), [ADD, ProfileEdit("", "4567", VALUES)])
 
 
+def test_a_profile_that_was_made_for_one_pair_is_not_given_to_another():
+    with pytest.raises(Outdated, match="same name"):
+        edited(after(config_map("kind: RamenConfig\n"), ADD), [ProfileEdit("", "4567", VALUES)])
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 
 
