@@ -15,6 +15,7 @@ from resources.dr_peering.names import (
     BINDING_NAME,
     MODE,
     PAIR,
+    PAIR_BACKUP,
     Peer,
 )
 from resources.dr_peering.work import SubjectEdit, Work, Write, listed
@@ -47,7 +48,7 @@ def is_disputed(pair: Pairing, add_ons: dict[str, Obj | None]) -> bool:
 
 def set_up(pair: Pairing, facts: AgentFacts) -> Work:
     work = invite(pair, pair.peers, facts)
-    labels = {} if labels_of(pair.obj).get(BACKUP) == "resource" else {"labels": {BACKUP: "resource"}}
+    labels = {} if labels_of(pair.obj).get(BACKUP) == PAIR_BACKUP else {"labels": {BACKUP: PAIR_BACKUP}}
     pinned = acceptance(pair.obj)
     annotations = (
         {} if annotations_of(pair.obj).get(ACCEPTED) == pinned else {"annotations": {ACCEPTED: pinned}}

@@ -21,6 +21,7 @@ CLUSTER_ROLE = Kind(f"{_RBAC}/v1", "ClusterRole", "clusterroles", namespaced=Fal
 FINALIZER = "hub.multicluster.odf.openshift.io"
 AGENT_FINALIZER = "spoke.multicluster.odf.openshift.io"
 BACKUP = "cluster.open-cluster-management.io/backup"
+PAIR_BACKUP = "resource"  # Its value on a MirrorPeer.
 ROLE = "multicluster.odf.openshift.io/secret-type"
 BLUE, GREEN, INTERNAL = "BLUE", "GREEN", "INTERNAL"
 CREATED_BY, CREATOR = "multicluster.odf.openshift.io/created-by", "mirrorpeersecret"

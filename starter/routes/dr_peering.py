@@ -76,7 +76,7 @@ def _pair(config: Config, obj: Obj) -> Link | None:
         announces=clusters,
         follows=follows,
         expects=_to_make(pair, config.core.pod_namespace),
-        own_labels=[(names.BACKUP, "resource")],
+        own_labels=[(names.BACKUP, names.PAIR_BACKUP)],
     )
 
 
